@@ -1,6 +1,16 @@
 from .api import aresume, arun, resume, run
 from .config.documents import read_bytes, read_text
-from .errors import ContextOverflow, DMEError, InputError, ModelError, PluginError, StopRun, require, suggest
+from .errors import (
+    ContextOverflow,
+    DMEError,
+    InputError,
+    ModelError,
+    PluginError,
+    PromptRefused,
+    StopRun,
+    require,
+    suggest,
+)
 from .hookspecs import Register, hookimpl
 from .journal.format import Sample
 from .journal.reader import JournalReader
@@ -63,6 +73,7 @@ __all__ = [
     "Positive",
     "Progress",
     "Prompt",
+    "PromptRefused",
     "Proposal",
     "Propose",
     "Register",

@@ -29,7 +29,11 @@ class ModelError(DMEError):
     exit_status = 3
 
 
-class ContextOverflow(ModelError):
+class PromptRefused(ModelError):
+    """The model will not take this prompt, though it may take others. It costs the run one request."""
+
+
+class ContextOverflow(PromptRefused):
     """The prompt does not fit the model's context."""
 
 

@@ -21,7 +21,9 @@ def build(kind: Kind, part: Part, context: object) -> Any:
 
 def build_evaluator(spec: RunSpec, hidden: tuple[Path, ...] = ()) -> Evaluator:
     problem, search = spec.problem, spec.search
-    context = EvaluatorContext(Path(problem.folder), search.workers or cores(), search.sandbox, hidden)
+    context = EvaluatorContext(
+        Path(problem.folder), search.workers or cores(), search.sandbox, hidden, problem.goal, problem.initial
+    )
     try:
         evaluator: Evaluator = build("evaluators", problem.evaluator, context)
     except InputError as error:

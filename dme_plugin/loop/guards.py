@@ -40,14 +40,17 @@ def checked_outcome(outcome: Outcome) -> Outcome:
     try:
         status, feedback = _text(outcome.status), _text(outcome.feedback[:_MAX_FEEDBACK])
         details = _plain(dict(outcome.details)) if outcome.details is not None else None
+        metrics = outcome.metrics and {_text(str(name)): float(number) for name, number in outcome.metrics.items()}
+        metrics = metrics and {name: number for name, number in metrics.items() if math.isfinite(number)}
+        outcome = replace(outcome, status=status, feedback=feedback, details=details, metrics=metrics or None)
         if status != "ok":
-            return Outcome(status, feedback=feedback, details=details)
+            return replace(outcome, score=None, cases=None, construction=None, value=None)
         if outcome.score is None or not math.isfinite(outcome.score):
             return Outcome("invalid", feedback=f"The score was {outcome.score}, not a finite number.")
         cases = None
         if outcome.cases is not None:  # NaN fails both comparisons, and so its case
             cases = tuple([1.0 if case >= 1 else float(case) if case > 0 else 0.0 for case in outcome.cases])
-        return Outcome(status, float(outcome.score), cases, feedback, details, outcome.construction)
+        return replace(outcome, score=float(outcome.score), cases=cases)
     except OverflowError:
         return Outcome("invalid", feedback="The score was too large for a float.")
     except (AttributeError, TypeError, ValueError) as error:

@@ -32,7 +32,7 @@ class Judge:
 
     async def outcome(self, sample: Sample) -> Outcome:
         if sample.proposal.failure:
-            return self._record(sample, None, Outcome(sample.proposal.failure))
+            return self._record(sample, None, Outcome(sample.proposal.failure, feedback=sample.proposal.feedback))
         if sample.id != INITIAL_ID and (refusal := self._too_long(sample.text)):
             return self._record(sample, None, refusal)
         if not self._cache:

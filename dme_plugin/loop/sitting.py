@@ -112,6 +112,7 @@ class Sitting:
             workers=evaluator.context.workers,
             sandbox=search.sandbox,
             hidden=evaluator.context.hidden,
+            defines=evaluator.defines,
         )
 
     async def run(self) -> None:

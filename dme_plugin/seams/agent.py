@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from ..errors import InputError
 from .evaluator import Outcome, SandboxMode
-from .model import Capabilities, Prompt, Reply, Sampling
+from .model import Capabilities, Prompt, Reply, Sampling, Usage
 from .settings import Settings
 from .strategy import Goal, Instruct, Propose, Rescore, Trace
 
@@ -30,6 +30,8 @@ class Proposal(Struct, frozen=True, omit_defaults=True):
     trace: Trace | None = None
     turns: int = 1
     evaluations: int = 0  # drafts that the agent tried
+    feedback: str = ""  # for a failure, what the model can do about it
+    usage: Usage | None = None  # of all its replies; the loop knows that of one reply to the seed it gave
 
 
 class Sampler(Protocol):
@@ -55,6 +57,8 @@ class AgentContext:
     workers: int = 1
     sandbox: SandboxMode = "auto"
     hidden: tuple[Path, ...] = ()
+    defines: str | None = None  # the function that a program must define
+    resources: str = ""  # the libraries, cores and time that a candidate has
 
 
 class Agent(ABC):

@@ -1,7 +1,7 @@
 """The evaluator seam: what a candidate is worth. Executors decide where it is evaluated."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from ..errors import InputError
 from .settings import Settings
+from .strategy import Goal
 
 SandboxMode = Literal["auto", "none"]
 
@@ -26,6 +27,11 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     feedback: str = ""  # shown to the model
     details: dict[str, Any] | None = None  # JSON data that is recorded and never shown to the model
     construction: bytes | None = None  # JSON of the value that was scored; kept for the best candidates
+    value: bytes | None = None  # under `warm_start`: what its children start from, in the evaluator's own encoding
+    metrics: dict[str, float] | None = None  # named numbers beside the score, for the user
+    seconds: float | None = None  # what the evaluation took; the executor fills it in
+    exact: bool = False  # evaluating again would tell nothing, as with a verified construction
+    transient: bool = False  # something that may not recur, such as a time limit, shaped this `ok` result
 
 
 @dataclass(frozen=True)
@@ -34,16 +40,24 @@ class EvaluatorContext:
     workers: int = 1  # the most evaluations that will run at once
     sandbox: SandboxMode = "auto"
     hidden: tuple[Path, ...] = ()  # never readable by candidates, such as the run's folder
+    goal: Goal = "maximize"
+    initial: str | None = None  # the starting program, which shows what candidates are likely to need
 
 
 class Evaluator(ABC):
-    """A bad candidate is an `Outcome`; only a broken set-up raises. Constructing one starts no process."""
+    """Constructing one starts no process.
+
+    A bad candidate is an `Outcome`. A fault of the set-up or the machine raises `InputError`, which says what to
+    mend: the run stops, and the candidate is evaluated when it resumes.
+    """
 
     settings: Settings
 
     language: str = "python"  # the fence tag
     suffix: str = ".py"
     one_line: bool = False  # answers never span lines
+    defines: str | None = None  # the function that a program must define
+    warm_start: bool = False  # its outcomes have a `value`, which `evaluate_from` takes
     search: ClassVar[dict[str, Any]] = {}  # defaults for the run's settings, such as beta and target
     pipelined: ClassVar[bool] = False  # it queues its own work, so any number of calls may be open
 
@@ -55,8 +69,15 @@ class Evaluator(ABC):
         """Text that follows the problem's own prompt: a data set's task, a signature, limits."""
         return ""
 
+    def resources(self) -> str:
+        """A sentence or two for prompts with a memory: the libraries, cores and time that a candidate has."""
+        return ""
+
     def files(self) -> Sequence[Path]:
-        """The files that scores depend on. Resuming checks them, and remote executors ship them."""
+        """The files that scores depend on. A run stops if one changes, and remote executors ship them.
+
+        It is called after every evaluation, so it must be quick, and may add files as they come to light.
+        """
         return ()
 
     async def start(self) -> None:  # noqa: B027
@@ -65,6 +86,14 @@ class Evaluator(ABC):
     @abstractmethod
     async def evaluate(self, text: str) -> Outcome:
         """Score one candidate. Cancelling the call ends any process that it started."""
+
+    async def evaluate_from(self, text: str, start: bytes) -> Outcome:
+        """Under `warm_start`, score a candidate that starts from the `value` of an earlier outcome."""
+        raise InputError(f"{type(self).__name__} cannot start a candidate from a value")
+
+    def runner(self, program: str, start: bytes | None) -> Mapping[str, bytes]:
+        """Files, by name, that run the file `program` beside them outside the tool. The first is the script."""
+        return {}
 
     def verify(self, value: object) -> Outcome:
         """Score a construction directly. Needs no `start`."""
@@ -92,6 +121,9 @@ class Executor(ABC):
 
     @abstractmethod
     async def evaluate(self, text: str) -> Outcome: ...
+
+    async def evaluate_from(self, text: str, start: bytes) -> Outcome:
+        raise InputError(f"warm_start: the executor {type(self).__name__} cannot pass a start on")
 
     @abstractmethod
     async def aclose(self) -> None: ...

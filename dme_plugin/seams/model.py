@@ -26,6 +26,7 @@ class Prompt(Struct, frozen=True, omit_defaults=True):
     messages: tuple[Message, ...] = ()
     prefill: str = ""  # how the reply is begun; it is not part of the `Reply`
     parent: str | None = None  # the parent's bare text, for models that are not language models
+    mode: str = ""  # for an agent with several forms of answer, the one that this asks for
 
 
 class Sampling(Struct, frozen=True):
@@ -59,13 +60,14 @@ class Reply(Struct, frozen=True):
     """
 
     text: str  # with tokens, their joined text; otherwise the visible content
-    finish: Literal["stop", "length"] = "stop"
+    finish: Literal["stop", "length", "broken"] = "stop"  # a broken reply is paid for, and never a child
     tokens: Sequence[bytes] | None = None
     logprobs: Sequence[float] | None = None
     token_ids: Sequence[int] | None = None
     prompt_ids: Sequence[int] | None = None
     reasoning: str = ""  # only reasoning that `text` does not hold
     usage: Usage = Usage()  # a request's shared prompt is charged to one of its replies
+    caveat: str = ""  # why it broke, or why its log-probs are less exact than `open` said; the user is told
 
 
 class Capabilities(Struct, frozen=True):
@@ -81,6 +83,7 @@ class Capabilities(Struct, frozen=True):
     context: int | None = None
     replies_per_request: int | None = None
     price: tuple[float, float] | None = None  # US dollars per million prompt and completion tokens
+    unmetered: str = ""  # why its bill cannot be counted, if so; a cap on tokens or cost is then refused
 
 
 @dataclass(frozen=True)
@@ -98,6 +101,7 @@ class Model(ABC):
 
     settings: Settings
     updates = 0  # how many its weights include; `open` loads any that are saved in `context.state_dir`
+    arriving = 0  # the tokens so far of the replies under way, for a model that can tell
 
     def __init__(self, settings: Any, context: ModelContext) -> None:
         self.settings = settings
@@ -111,7 +115,8 @@ class Model(ABC):
     def sample(self, prompt: Prompt, seeds: Sequence[int], sampling: Sampling) -> AsyncIterator[dict[int, Reply]]:
         """One reply for each seed (all below 2**30), keyed by the seed's index and yielded as soon as it is ready.
 
-        Several calls run at once. Raises `ContextOverflow` if the prompt does not fit.
+        Several calls run at once. Raises `ContextOverflow` if the prompt does not fit, and `PromptRefused` if the
+        provider rejects this prompt and may take others.
         """
 
     async def score(self, prompt: Prompt, text: str | Sequence[int], *, end: bool = False) -> Reply:
