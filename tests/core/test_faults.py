@@ -27,7 +27,7 @@ from dme_plugin import (
     Weight,
 )
 from dme_plugin.config.documents import read_assignment
-from dme_plugin.evaluators.regex_process import RegexProcess
+from dme_plugin.evaluators.regex.process import RegexProcess
 from dme_plugin.registry import registry
 from tests.toy import NUMBERS, NumberEvaluator, ToyModel
 

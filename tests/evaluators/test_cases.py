@@ -2,8 +2,8 @@ import pytest
 
 import dme_plugin
 from dme_plugin import EvaluatorContext, InputError
-from dme_plugin.evaluators import cases
-from dme_plugin.evaluators.case import Case, same_output
+from dme_plugin.evaluators.tests import evaluator as cases
+from dme_plugin.evaluators.tests.case import Case, same_output
 from dme_plugin.sandbox import Allow
 from tests.evaluators.test_function import evaluate
 

@@ -8,8 +8,8 @@ import zlib
 import pytest
 
 from dme_plugin import InputError
-from dme_plugin.evaluators import livecodebench
-from dme_plugin.evaluators.livecodebench import read_task
+from dme_plugin.evaluators.tests import livecodebench
+from dme_plugin.evaluators.tests.livecodebench import read_task
 from dme_plugin.sandbox import Allow
 from tests.evaluators.test_cases import make
 from tests.evaluators.test_function import evaluate

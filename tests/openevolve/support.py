@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 import yaml
 
 from dme_plugin import EvaluatorContext
-from dme_plugin.evaluators.openevolve import OpenEvolveEvaluator, OpenEvolveSettings
+from dme_plugin.evaluators.task.openevolve import OpenEvolveEvaluator, OpenEvolveSettings
 
 KEY = "sk-literal-0123456789abcdef"
 PROGRAM = "# EVOLVE-BLOCK-START\nvalue = 1\n# EVOLVE-BLOCK-END\n"

@@ -5,7 +5,7 @@ import pytest
 
 import dme_plugin
 from dme_plugin import EvaluatorContext, InputError
-from dme_plugin.evaluators.openevolve import OpenEvolveEvaluator, OpenEvolveSettings
+from dme_plugin.evaluators.task.openevolve import OpenEvolveEvaluator, OpenEvolveSettings
 from dme_plugin.pipelines.openevolve import run_evolution
 from dme_plugin.sandbox import Allow
 from tests.commands import dme_json

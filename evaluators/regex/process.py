@@ -11,7 +11,7 @@ from pathlib import Path
 
 from dme_plugin import InputError
 
-_WORKER = Path(__file__).with_name("regex_worker.py")
+_WORKER = Path(__file__).with_name("worker.py")
 _LOADER_PATHS = "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"  # a cluster's Python may not start without them
 
 

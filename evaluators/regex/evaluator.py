@@ -10,7 +10,7 @@ import msgspec
 
 from dme_plugin import Evaluator, EvaluatorContext, InputError, Outcome, Settings, read_text
 
-from .regex_process import RegexProcess
+from .process import RegexProcess
 
 _SHOWN = 3
 

@@ -12,12 +12,12 @@ import msgspec
 from dme_plugin import Count, Evaluator, EvaluatorContext, InputError, Outcome, read_bytes
 from dme_plugin.sandbox import Result, Sandbox, SandboxSettings
 
+from ..feedback import describe, without_secrets
+from ..imports import library_imports, local_imports
 from . import openevolve_job as job
-from .feedback import describe, without_secrets
-from .imports import library_imports, local_imports
+from .folder import Survey, survey
 from .languages import check_suffix, language_of
 from .openevolve_metrics import combined_score
-from .task_folder import Survey, survey
 
 _log = logging.getLogger("dme_plugin")
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from dme_plugin import Evaluator, EvaluatorContext, InputError, Outcome, Positive
 from dme_plugin.sandbox import SCIENTIFIC, Allow, NotPlain, Sandbox, SandboxSettings, to_plain
 
+from ..imports import local_imports
 from . import scoring
-from .imports import local_imports
 
 
 class FunctionSettings(SandboxSettings, frozen=True, kw_only=True):

@@ -21,8 +21,8 @@ import msgspec
 
 from dme_plugin.sandbox import clip
 
+from ..imports import import_ahead
 from . import openevolve_metrics as rules
-from .imports import import_ahead
 
 FALLBACK = ".dme-fallback"  # what counts if the stage under way does not finish
 OVERDUE = ".dme-overdue"  # not empty if a stage ran out of time

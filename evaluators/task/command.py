@@ -10,11 +10,11 @@ from typing import Any
 from dme_plugin import Evaluator, EvaluatorContext, InputError, Outcome, read_bytes
 from dme_plugin.sandbox import Result, Sandbox, SandboxSettings, clip
 
+from ..feedback import describe
+from ..imports import import_ahead, library_imports
 from . import command_job as job
-from .feedback import describe
-from .imports import import_ahead, library_imports
+from .folder import survey
 from .languages import check_suffix, language_of
-from .task_folder import survey
 
 _METRICS, _CORRECT = f"{job.RESULTS}/metrics.json", f"{job.RESULTS}/correct.json"
 _MAX_RECORDED = 2**16

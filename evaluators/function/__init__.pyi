@@ -1,0 +1,3 @@
+from .evaluator import FunctionEvaluator, FunctionSettings
+
+__all__ = ["FunctionEvaluator", "FunctionSettings"]

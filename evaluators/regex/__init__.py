@@ -1,0 +1,5 @@
+"""The `regex` evaluator."""
+
+from .evaluator import RegexEvaluator, RegexSettings
+
+__all__ = ["RegexEvaluator", "RegexSettings"]
