@@ -12,7 +12,7 @@ from tests.commands import dme
 from tests.durability.kills import story
 from tests.toy import NUMBERS, NumberEvaluator, ToyModel
 
-FORMAT_1 = Path(__file__).with_name("format_1")
+FORMAT_1 = Path(__file__).with_name("format_1") / "dme" / "run"
 
 
 @pytest.fixture

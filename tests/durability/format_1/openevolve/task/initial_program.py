@@ -1,0 +1,2 @@
+def approximate(x):
+    return 0.1 * x
