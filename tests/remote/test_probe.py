@@ -101,6 +101,7 @@ def test_fireworks_is_exact_at_any_temperature_by_its_sampled_values():
         (choice("a b", ["a", " b"], [0.0, 0.0]), "placeholders"),
         (choice("a b", ["a", " b"], [-9999.0, None]), "placeholders"),
         (choice("a b", ["a", " b"], [17.5, -2.0]), "logits"),
+        (choice("a b", ["a", " b", *[""] * 22], [-0.3] + [0.0] * 23), "speculative decoding"),
         (choice("a b", ["token_id:5", "token_id:6"]), "do not spell"),
     ],
 )

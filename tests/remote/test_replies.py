@@ -106,7 +106,8 @@ def test_speculative_zeros_are_told_from_real_ones():
     answer = choice("abc", list("abc"), [-1.0, 0.0, 0.0])
     for entry, drafted in zip(answer["logprobs"]["content"], (False, True, False), strict=True):
         entry["top_logprobs"] = [] if drafted else [dict(entry)]
-    assert missing(read(answer, "llamacpp")) == [1]
+    reply = read(answer, "llamacpp")
+    assert missing(reply) == [1] and "speculative decoding" in reply.caveat
 
 
 def test_the_twentieth_value_stands_in_only_when_asked():

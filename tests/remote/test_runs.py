@@ -1,6 +1,10 @@
 """Whole runs against an endpoint that misbehaves."""
 
 import random
+import signal
+import subprocess
+import sys
+import time
 
 import pytest
 
@@ -80,3 +84,44 @@ def test_a_cap_counts_the_prompts_of_a_server_that_reports_no_usage(tmp_path):
         result = dme_plugin.run(problem, out=tmp_path, max_total_tokens=20_000, **settings)
     assert result.stopped == "max_total_tokens"
     assert 0 < sum(len(tokenise(request.prompt)) for request in server.requests if not request.is_probe) <= 20_000
+
+
+@pytest.mark.parametrize(
+    "key", [KEY, "gsk_aB3dE6gH9jK2mN5p", "AKIAIOSFODNN7EXAMPLE", "secret123", "HELD_ELSEWHERE", 12345678]
+)
+@pytest.mark.parametrize("role", ["model", "scorer"])
+def test_a_key_given_for_its_variables_name_is_neither_shown_nor_stored(tmp_path, monkeypatch, role, key):
+    monkeypatch.setenv("MY_API_KEY", "HELD_ELSEWHERE")
+    with MockServer() as server, pytest.raises(DMEError, match="api_key_env: takes the name") as caught:
+        run(server, tmp_path / "run", **{role: "vllm/mock", f"{role}.api_key_env": key})
+    assert str(key) not in str(caught.value) and not list(tmp_path.iterdir()) and not server.requests
+
+
+def test_replies_that_arrive_while_the_run_is_suspended_are_not_bought_again(tmp_path):
+    def hold(request, seed):
+        if len(server.requests) == 1 + 4:
+            process.send_signal(signal.SIGSTOP)
+            suspended.append(True)
+        return 0.5
+
+    suspended = []
+    with MockServer(regex, latency=hold) as server:
+        options = f"--model vllm/mock --base-url {server.url} --samples 4 --batch 4 --out {tmp_path}"
+        command = [
+            sys.executable,
+            "-m",
+            "dme_plugin",
+            "run",
+            "clock_time",
+            *options.split(),
+            "--set",
+            "model.timeout=3",
+            "--set",
+            "max_tokens=999",
+        ]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+            while not suspended and process.poll() is None:
+                time.sleep(0.05)
+            time.sleep(3.5)
+            process.send_signal(signal.SIGCONT)
+    assert process.returncode == 0 and len(server.requests) == 1 + 4

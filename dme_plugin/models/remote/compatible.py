@@ -23,6 +23,7 @@ from .replicas import Replicas
 from .replies import piece_of
 from .scoring import Scorer
 from .settings import RemoteSettings
+from .silence import Silence
 from .wire import Completion, decode, read_completion
 
 if TYPE_CHECKING:
@@ -128,7 +129,7 @@ class CompatibleModel(RemoteModel):
         if unknown:
             body = {"model": self.context.name, "content": sorted(unknown), "with_pieces": True}
             with suppress(ModelError, TimeoutError):  # the replies are in hand, and worth more than their weights
-                async with asyncio.timeout(discovery.PATIENCE):
+                async with Silence(discovery.PATIENCE):
                     root = discovery.root_of(self._replicas.url_for(prompt))
                     found = decode(await self._send(f"{root}/tokenize", body), _Pieces)
                 self._pieces.update(

@@ -1,6 +1,5 @@
 """What self-hosted servers say about themselves. None of it costs tokens, and any of it may be absent."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -9,6 +8,7 @@ from msgspec import Struct, field
 
 from ...errors import ModelError
 from .profiles import Profile
+from .silence import Silence
 from .wire import decode
 
 T = TypeVar("T")
@@ -57,7 +57,7 @@ def root_of(url: str) -> str:
 
 async def _ask(send: Send, url: str, shape: type[T], body: Mapping[str, Any] | None = None) -> T:
     try:
-        async with asyncio.timeout(PATIENCE):
+        async with Silence(PATIENCE):
             return decode(await send(url, body), shape)
     except (ModelError, TimeoutError):
         return shape()
@@ -65,7 +65,7 @@ async def _ask(send: Send, url: str, shape: type[T], body: Mapping[str, Any] | N
 
 async def model_card(send: Send, url: str, name: str) -> Card:
     """The model's entry in the server's list; llama.cpp serves its one model under any name."""
-    async with asyncio.timeout(PATIENCE):
+    async with Silence(PATIENCE):
         cards = decode(await send(f"{url}/models", None), _Listing).data
     return next((card for card in cards if card.id == name), cards[0] if cards else Card())
 

@@ -14,6 +14,7 @@ from ...errors import ModelError
 from ...seams.model import Prompt
 from .failures import Silent, Transient, scrub
 from .settings import RemoteSettings
+from .silence import Silence
 
 T = TypeVar("T")
 
@@ -44,7 +45,7 @@ class Replicas:
         while True:
             url = self.url_for(prompt)
             try:
-                async with asyncio.timeout(allowed):
+                async with Silence(allowed):
                     result = await attempt(url)
                 self._answered = True
                 return result

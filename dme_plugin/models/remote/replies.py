@@ -11,6 +11,10 @@ from .tokens import Tokens, align, checked, cut, first_stop
 from .wire import Choice, Completion, Counts, Entry
 
 _CUT_SHORT = ("length", "content_filter", "model_length")
+SPECULATIVE = (
+    "the endpoint reports a log-prob of 0 for tokens that it did not weigh, as under speculative decoding; "
+    "start the server without a draft model"
+)
 _PLACEHOLDER_RUN = 16  # a whole reply of this many exact zeros is not a model's doing
 
 
@@ -53,9 +57,23 @@ def read_tokens(choice: Choice, reading: Reading) -> Tokens | None:
         values, ids = found.token_logprobs or [], ids or found.token_ids
     else:
         return None
-    if len(values) != len(pieces) or (len(values) >= _PLACEHOLDER_RUN and not any(values[1:])):
+    if len(values) != len(pieces):
         values = [None] * len(pieces)
-    return Tokens(pieces, checked(values), ids if ids and len(ids) == len(pieces) else None)
+    tokens = Tokens(pieces, checked(values), ids if ids and len(ids) == len(pieces) else None)
+    for index in _drafted(values, entries):
+        tokens.logprobs[index], tokens.caveat = nan, SPECULATIVE
+    return tokens
+
+
+def _drafted(values: Sequence[float | None], entries: Sequence[Entry]) -> Sequence[int]:
+    """Speculative decoding reports a drafted token as certain, and lists no alternatives for it."""
+    if 0.0 not in values:
+        return ()
+    if len(values) >= _PLACEHOLDER_RUN and not any(values[1:]):
+        return range(len(values))
+    if entries and _has_alternatives(entries[0]):
+        return [index for index, value in enumerate(values) if value == 0 and not _has_alternatives(entries[index])]
+    return ()
 
 
 def piece_of(entry: Entry) -> bytes:
@@ -70,9 +88,6 @@ def _values(entries: Sequence[Entry], reading: Reading) -> list[float | None]:
         entry.logprob if entry.sampling_logprob is None and not reading.sampled_only else entry.sampling_logprob
         for entry in entries
     ]
-    if 0.0 in values and _has_alternatives(entries[0]):
-        # Speculative decoding reports a drafted token as certain, and lists no alternatives for it.
-        values = [None if v == 0 and not _has_alternatives(e) else v for v, e in zip(values, entries, strict=True)]
     if reading.substitute:
         values = [_least_listed(e) if v is not None and v <= -9999 else v for v, e in zip(values, entries, strict=True)]
     return values
@@ -114,6 +129,7 @@ def _reply(
         prompt_ids,
         "" if tokens and tokens.reasoned else choice.reasoning,
         usage,
+        tokens.caveat if tokens else "",
     )
 
 

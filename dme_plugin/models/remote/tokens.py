@@ -10,6 +10,8 @@ from msgspec import Struct
 
 from ...reasoning import CHANNEL, THINK_END, visible
 
+MISSPELT = "the endpoint's tokens do not spell its text"
+
 _SPECIAL = re.compile(rb"<[^<>\s]{1,60}>|\[/?[A-Z_]{2,20}\]")
 _ASCII = bytes(range(128))
 
@@ -19,6 +21,7 @@ class Tokens(Struct):
     logprobs: list[float]
     ids: list[int] | None = None
     reasoned: bool = False  # whether they begin with reasoning
+    caveat: str = ""  # why values are missing, where that is the server's doing
 
     def keep(self, count: int) -> None:
         del self.pieces[count:], self.logprobs[count:]
@@ -55,14 +58,14 @@ def align(tokens: Tokens, content: str, reasoning: str, stops: Sequence[str], fi
         return tokens
     if reasoning and answer and spelt.endswith(answer):  # markers that are not known here
         first = tokens.index_at(joined.rindex(answer) + 1) - 1
-        tokens, start = Tokens(tokens.pieces[first:], tokens.logprobs[first:]), 0
+        tokens, start = Tokens(tokens.pieces[first:], tokens.logprobs[first:], caveat=tokens.caveat), 0
         tokens.pieces[0] = tokens.pieces[0][b"".join(tokens.pieces).rindex(answer) :]
         return tokens
     _respell(tokens.pieces, tokens.index_at(start), said)
     if _agree(b"".join(tokens.pieces)[start:], answer, endings):
         tokens.reasoned = start > 0
         return tokens
-    return Tokens([said], [nan])
+    return Tokens([said], [nan], caveat=MISSPELT)
 
 
 def _answer_start(text: bytes) -> int | None:

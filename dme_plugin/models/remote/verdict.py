@@ -1,10 +1,11 @@
 """Judges whether an endpoint's log-probs describe the distribution that it samples."""
 
 from collections.abc import Iterator, Sequence
-from math import isnan
 
 from ...seams.model import Fidelity, Reply, Sampling
 from .dialect import Dialect
+from .replies import SPECULATIVE
+from .tokens import MISSPELT
 from .wire import Choice
 
 # Fields that change the prompt, the route or the bookkeeping, but not how a token is drawn.
@@ -26,10 +27,12 @@ def why_unusable(choices: Sequence[Choice], replies: Sequence[Reply]) -> str | N
         return "the endpoint was asked for log-probs and returned none"
     if max(values) > 1e-4:
         return "the endpoint returns positive values, which are logits and not log-probs"
+    if any(reply.caveat == SPECULATIVE for reply in replies):
+        return SPECULATIVE
     if not any(-9999 < value < 0 for value in values):
         return "the endpoint's log-probs are all placeholders"
-    if all(_misaligned(reply) and reply.text.isascii() for reply in replies):
-        return "the endpoint's tokens do not spell its text"
+    if all(reply.caveat == MISSPELT and reply.text.isascii() for reply in replies):
+        return MISSPELT
     return None
 
 
@@ -45,13 +48,9 @@ def judge(dialect: Dialect, sampling: Sampling, replies: Sequence[Reply], sample
     if "logprobs" in dialect.omitted:
         return "unavailable", [f"no log-probs: {dialect.omitted['logprobs']}"]
     doubts = list(_doubts(dialect, sampling, sampled or dialect.settings.as_sampled))
-    if any(map(_misaligned, replies)):
+    if any(reply.caveat == MISSPELT for reply in replies):
         doubts.append("the endpoint garbles some tokens, and a reply that holds one gets no weight")
     return "approximate" if doubts else "exact", doubts
-
-
-def _misaligned(reply: Reply) -> bool:
-    return bool(reply.logprobs) and all(map(isnan, reply.logprobs or ()))
 
 
 def _doubts(dialect: Dialect, sampling: Sampling, sampled: bool) -> Iterator[str]:
