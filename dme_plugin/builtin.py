@@ -12,6 +12,7 @@ def register_models(register: Register) -> None:
         register(provider, "dme_plugin.models.remote:CompatibleModel")
     register("litellm", "dme_plugin.models.remote.litellm:LiteLLMModel")
     register("edit", "dme_plugin.models.edit:EditModel")
+    register("manual", "dme_plugin.models.manual:ManualModel")
 
 
 @hookimpl
