@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_FENCE = re.compile(r"`{3,}")
 _CODE_SPAN = re.compile(r"(`+)([^`\n]+)\1")
 
 
@@ -63,6 +64,15 @@ def last_block(reply: str, start: int, end: int, *, cut_off: bool) -> Answer | N
     return found[-1].answer() if found else None
 
 
+def outermost(reply: str, start: int, end: int, *, cut_off: bool) -> Answer | None:
+    """From the first fence to the last, as GEPA reads a reply."""
+    if not (first := next(blocks(reply, start, end), None)):
+        return None
+    if cut_off or not (fences := list(_FENCE.finditer(reply, first.start, end))):
+        return first.answer()._replace(closed=False)
+    return Answer(reply[first.start : fences[-1].start()], ((first.start, fences[-1].end()),), closed=True)
+
+
 def whole(reply: str, start: int, end: int, *, unquote: bool = False) -> Answer:
     """All of a part of a reply, less the space around it and, with `unquote`, the backticks."""
     text = reply[start:end].lstrip()
@@ -82,5 +92,5 @@ def up_to_stop(reply: str, stops: tuple[str, ...]) -> Answer:
 
 def fence_for(*texts: str) -> str:
     """A fence that no line of these texts can close."""
-    longest = max((len(run) for text in texts for run in re.findall(r"`{3,}", text)), default=2)
+    longest = max((len(run) for text in texts for run in _FENCE.findall(text)), default=2)
     return "`" * (longest + 1)

@@ -13,7 +13,7 @@ from ..seams.agent import Agent, AgentContext, Proposal, Sampler
 from ..seams.model import Capabilities, Message, Prompt, Reply, Sampling
 from ..seams.settings import Count, Settings
 from ..seams.strategy import Instruct, Propose, Rescore
-from .answers import Answer, fence_for, last_block, up_to_stop, whole
+from .answers import Answer, fence_for, last_block, outermost, up_to_stop, whole
 from .spans import Transcript, total
 from .templates import ANSWER, INSTRUCTION, PromptTemplate, fence_of
 
@@ -32,7 +32,7 @@ class DefaultSettings(PromptSettings, frozen=True):
     chat: bool = True
     begin_reply: bool | None = None
     line_tokens: Count = 32  # the cap on a one-line answer in a begun reply
-    answer: Literal["block", "whole"] = "block"
+    answer: Literal["block", "outermost", "whole"] = "block"
     keep_cut_off: bool = False
     terminator: bool = True
     keep_empty: bool = False
@@ -82,7 +82,7 @@ class DefaultAgent(FencedAgent):
         """Small and base models seldom keep to a format unless their reply is begun inside the fence."""
         if self.settings.begin_reply is not None:
             return self.settings.begin_reply
-        return self.settings.answer == "block" and (not self.chat or (model.embedded and model.prefill))
+        return self.settings.answer != "whole" and (not self.chat or (model.embedded and model.prefill))
 
     def prompt(self, request: Propose | Instruct, model: Capabilities, seed: int) -> Prompt:
         if isinstance(request, Instruct):
@@ -120,7 +120,7 @@ class DefaultAgent(FencedAgent):
         if answer and answer.text and (answer.closed or not transcript.cut_off or self.settings.keep_cut_off):
             return transcript.proposal(self._weighted(transcript.text, answer), terminator=self.settings.terminator)
         failure = transcript.failure()
-        if self.settings.keep_empty and not instruct:
+        if self.settings.keep_empty and not instruct and not transcript.broken:
             return replace(failure, failure=None, logprob=0.0, tokens=0, reply_logprob=0.0, reply_tokens=0)
         return failure
 
@@ -136,6 +136,8 @@ class DefaultAgent(FencedAgent):
         return answer._replace(text=answer.text.strip() if self.context.one_line else answer.text.rstrip())
 
     def _block(self, text: str, start: int, end: int, *, cut_off: bool) -> Answer | None:
+        if self.settings.answer == "outermost":
+            return outermost(text, start, end, cut_off=cut_off)
         return last_block(text, start, end, cut_off=cut_off)
 
     def _weighted(self, text: str, answer: Answer) -> Answer:

@@ -85,16 +85,17 @@ class EditAgent(Agent):
         if (
             isinstance(request, Propose)
             and request.parent
+            and request.parent.text
             and Random(seed).random() >= self.settings.rewrite_probability
         ):
-            return chat_prompt(self.settings.system, self._template.render(request), request)
-        return self._rewriter.prompt(request, model, seed)
+            return replace(chat_prompt(self.settings.system, self._template.render(request), request), mode="diff")
+        return replace(self._rewriter.prompt(request, model, seed), mode="rewrite")
 
     async def propose(
         self, request: Propose | Instruct, prompt: Prompt, model: Sampler, seeds: Sequence[int]
     ) -> AsyncIterator[dict[int, Proposal]]:
         parent = request.parent.text if isinstance(request, Propose) and request.parent else ""
-        if prompt == self._rewriter.prompt(request, model.capabilities, 0):
+        if prompt.mode == "rewrite" or not parent:
             has_blocks = self.settings.enforce_blocks and diffs.editable_spans(parent, 0, len(parent))
             rewriter = self._block_rewriter if has_blocks else self._rewriter
             async for proposals in rewriter.propose(request, prompt, model, seeds):

@@ -5,8 +5,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
 
+from ..errors import NoLogprobs
 from ..seams.agent import Proposal
-from ..seams.model import Reply
+from ..seams.model import Capabilities, Reply
 from ..seams.strategy import Trace
 from .answers import Answer
 
@@ -17,22 +18,33 @@ def total(logprobs: Sequence[float]) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def require_logprobs(strategy: str, model: str, capabilities: Capabilities, advice: str) -> None:
+    if capabilities.logprobs == "unavailable":
+        why = "; ".join(capabilities.notes) or "it returned none"
+        raise NoLogprobs(f"{strategy} needs log-probs and {model} gives none ({why}). Nothing was spent. {advice}")
+
+
 class Transcript:
     """A reply's text, in which every character can be traced to its tokens."""
 
     def __init__(self, reply: Reply) -> None:
         self.reply = reply
         self.cut_off = reply.finish == "length"
+        self.broken = reply.finish == "broken"
         # Escapes keep a byte that is not UTF-8 one byte long, so offsets stay true.
         self.text = b"".join(reply.tokens).decode(errors="surrogateescape") if reply.tokens else _mended(reply.text)
         self._lead = f"<think>{_mended(reply.reasoning)}</think>\n" if reply.reasoning else ""
 
     def failure(self, kind: str | None = None) -> Proposal:
         """A proposal with no candidate."""
+        if self.broken:  # with no trace, as nothing should be trained on it
+            return Proposal("", self._lead + _printable(self.text), "broken")
         kind = kind or ("cut_off" if self.cut_off else "no_answer")
         return Proposal("", self._lead + _printable(self.text), kind, trace=self._trace(0, 0))
 
     def proposal(self, answer: Answer, *, terminator: bool = True) -> Proposal:
+        if self.broken:
+            return self.failure()
         spans = answer.spans
         to_end = terminator and not answer.closed and not self.cut_off
         if to_end:

@@ -9,11 +9,11 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from ..errors import ContextOverflow
+from ..errors import ContextOverflow, PromptRefused
 from ..reasoning import visible
 from ..sandbox import SCIENTIFIC, Sandbox, SandboxSettings, clip
 from ..seams.agent import AgentContext, Proposal, Sampler
-from ..seams.model import Capabilities, Message, Prompt, Reply
+from ..seams.model import Capabilities, Message, Prompt, Reply, Usage
 from ..seams.settings import Count
 from ..seams.strategy import Instruct, Propose
 from .answers import Block, blocks
@@ -46,6 +46,7 @@ class _Episode:
     prompt: Prompt
     tokens_left: int
     evaluations: int = 0
+    usage: Usage = field(default_factory=Usage)
     log: str = ""  # the earlier turns and their results
     earlier: list[Proposal] = field(default_factory=list)
 
@@ -89,12 +90,13 @@ class ToolAgent(FencedAgent):
         while True:
             try:
                 reply = await self._reply(episode, model, seeds.getrandbits(30))
-            except ContextOverflow:
+            except PromptRefused as error:
                 if not episode.earlier:
                     raise
-                return _whole(episode, Proposal("", "", "cut_off", turns=0))
+                failure = "cut_off" if isinstance(error, ContextOverflow) else "refused"
+                return _whole(episode, Proposal("", "", failure, turns=0))
             proposal, (said, call) = self._plain.proposal(reply), _tool_call(reply)
-            if call is None:
+            if call is None or reply.finish == "broken":
                 return _whole(episode, proposal)
             if len(episode.earlier) + 1 == settings.turns or episode.tokens_left <= 0:
                 # A draft is an answer, but a script is not.
@@ -113,6 +115,7 @@ class ToolAgent(FencedAgent):
         sampling = replace(self.context.sampling, max_tokens=min(self.context.sampling.max_tokens, episode.tokens_left))
         (reply,) = [replies[0] async for replies in model.sample(episode.prompt, [seed], sampling)]
         episode.tokens_left -= reply.usage.completion_tokens or len(reply.tokens or reply.text)
+        episode.usage += reply.usage
         return reply
 
     async def _use(self, call: Block, episode: _Episode) -> str:
@@ -151,4 +154,5 @@ def _whole(episode: _Episode, last: Proposal) -> Proposal:
         trace=None,
         turns=sum(turn.turns for turn in turns),
         evaluations=episode.evaluations,
+        usage=episode.usage,
     )

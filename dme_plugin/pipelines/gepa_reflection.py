@@ -1,7 +1,6 @@
 """Samples GEPA's reflections from one of our models, each with the log-prob of its new text."""
 
 import os
-import re
 import warnings
 import weakref
 from collections.abc import Mapping, Sequence
@@ -9,21 +8,23 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ..agents.answers import Answer, blocks, fence_for, up_to_stop, whole
-from ..agents.spans import Transcript
+from ..agents.default import DefaultAgent, DefaultSettings
+from ..agents.spans import require_logprobs
 from ..background import Background
 from ..config.build import build_model
-from ..errors import InputError, NoLogprobs
+from ..errors import InputError, PluginError
 from ..loop.meter import Meter, MeteredModel
 from ..loop.sitting import DEFAULT_MAX_TOKENS
-from ..reasoning import visible
-from ..seams.agent import Proposal
-from ..seams.model import Message, Prompt, Reply, Sampling, Usage
+from ..seams.agent import AgentContext, Proposal
+from ..seams.evaluator import Outcome
+from ..seams.model import Sampling, Usage
+from ..seams.strategy import Candidate, Propose
 from ..spec import ModelChoice, Search
 
 Templates = str | Mapping[str, str] | None  # GEPA's: one for all components, or one for each
 
-_FENCE = re.compile(r"`{3,}")
+# GEPA's prompt is sent as it is (a template loses its last line ends), and the reply is read by GEPA's rule.
+_SETTINGS = DefaultSettings(template="{{ prompt }}\n\n", answer="outermost")
 
 
 class Reflector:
@@ -34,6 +35,7 @@ class Reflector:
         self._sampling = Sampling(
             search.max_tokens or DEFAULT_MAX_TOKENS, search.temperature, search.top_p, logprobs=logprobs
         )
+        self._agent = DefaultAgent(_SETTINGS, AgentContext("", _no_drafts, self._sampling, language=""))
         self._meter = Meter(search, Usage(), lambda used: None)
         model = build_model(choice, search.concurrency or search.batch, os.environ)
         self._background = background = Background()
@@ -71,44 +73,23 @@ class Reflector:
 
     def sample(self, prompt: str, parent: str, seeds: Sequence[int], *, into: dict[int, Proposal]) -> None:
         """Replies that arrived before a failure stay in `into`."""
-        capabilities = self._model.capabilities
-        # Small models seldom keep to the format unless their reply is begun inside the fence.
-        fence = fence_for(parent) if capabilities.embedded and capabilities.prefill else ""
-        stops = (f"\n{fence}",) if fence else ()
-        chat = Prompt((Message("user", prompt),), fence and f"{fence}\n", parent)
+        request = Propose(len(seeds), (Candidate(parent),), prompt)
+        chat = self._agent.prompt(request, self._model.capabilities, 0)
 
         async def gather() -> None:
-            async for replies in self._model.sample(chat, seeds, replace(self._sampling, stop=stops)):
-                into.update({slot: _proposal(reply, stops) for slot, reply in replies.items()})
+            async for proposals in self._agent.propose(request, chat, self._model, seeds):
+                into.update({slot: replace(each, text=each.text.strip()) for slot, each in proposals.items()})
 
         self._background.run(gather())
 
     def _check_logprobs(self) -> None:
         name, capabilities = self._model.choice.name, self._model.capabilities
-        why = "; ".join(capabilities.notes) or "it returned none"
-        if capabilities.logprobs == "unavailable":
-            raise NoLogprobs(
-                f"DME needs log-probs and {name} gives none ({why}). Nothing was spent. "
-                "Pass `alpha=0`, which selects by score alone, or use another model"
-            )
+        require_logprobs(
+            "DME", name, capabilities, "Pass `alpha=0`, which selects by score alone, or use another model"
+        )
         if capabilities.logprobs == "approximate":
-            warnings.warn(f"DME's weights on {name} are approximate: {why}", stacklevel=4)
+            warnings.warn(f"DME's weights on {name} are approximate: {'; '.join(capabilities.notes)}", stacklevel=4)
 
 
-def _proposal(reply: Reply, stops: tuple[str, ...]) -> Proposal:
-    transcript = Transcript(reply)
-    answer = up_to_stop(transcript.text, stops) if stops else _outermost(transcript.text)
-    if not answer or not answer.text.strip() or (transcript.cut_off and not (stops and answer.closed)):
-        return transcript.failure()
-    return transcript.proposal(answer._replace(text=answer.text.strip()))
-
-
-def _outermost(reply: str) -> Answer | None:
-    """From the first fence to the last, as GEPA reads it: an instruction often holds fenced examples."""
-    if not (part := visible(reply)):
-        return None
-    if not (first := next(blocks(reply, *part), None)):
-        return whole(reply, *part, unquote=True)
-    if not (fences := list(_FENCE.finditer(reply, first.start, part[1]))):
-        return first.answer()
-    return Answer(reply[first.start : fences[-1].start()], ((first.start, fences[-1].end()),), closed=True)
+async def _no_drafts(text: str) -> Outcome:
+    raise PluginError("only GEPA evaluates its candidates")
