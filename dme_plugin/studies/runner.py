@@ -39,7 +39,7 @@ from .folder import (
     run_path,
     write_manifest,
 )
-from .weights import Weights
+from .weights import check_weights_kept, delete_weights
 
 
 class Watcher:
@@ -78,17 +78,18 @@ async def _run_missing(study: Study, folder: Path, watcher: Watcher) -> None:
     pending = await asyncio.to_thread(_pending, study, folder, manifest)
     warn = _once(Host().warn)
     parallel = _parallel(study, len(pending), warn)
-    weights = Weights(folder, pending, keep=study.keep_weights, parallel=parallel)
-    for key in {key for key, _ in manifest.runs()}.difference(pending):
-        weights.finish(key)
-    weights.check_room()
+    for key in pending:
+        check_weights_kept(folder / run_path(key))
+    if not study.keep_weights:
+        for key in {key for key, _ in manifest.runs()}.difference(pending):
+            delete_weights(folder / run_path(key))
     async with aclosing(ModelPool(_concurrency(study, parallel))) as pool:
         host = Host(pool=pool, hidden=(folder / RUNS,), warn=warn)
         await rehearse(study, pending, host)
         write_manifest(folder, replace(manifest, parallel=max(manifest.parallel, parallel)))
         (folder / RUNS).mkdir(exist_ok=True)
         watcher.on_plan(folder, len(study.specs) * len(study.seeds), len(pending))
-        await _Crew(study, folder, parallel, host, watcher, weights).run(iter(pending))
+        await _Crew(study, folder, parallel, host, watcher).run(iter(pending))
 
 
 def _manifest(study: Study, parallel: int) -> Manifest:
@@ -159,16 +160,11 @@ class _EachStep(Observer):
 class _Crew:
     """After a failure, the other runs stop once the replies that they have paid for are in."""
 
-    def __init__(self, study: Study, folder: Path, size: int, host: Host, watcher: Watcher, weights: Weights) -> None:
+    def __init__(self, study: Study, folder: Path, size: int, host: Host, watcher: Watcher) -> None:
         self._study, self._folder, self._size, self._host, self._watcher = study, folder, size, host, watcher
-        self._weights = weights
         self._error: Exception | None = None
 
-    def _check(self, key: Key) -> None:
-        try:
-            self._weights.check_room(key)
-        except InputError as error:
-            self._error = self._error or error
+    def _check(self) -> None:
         if self._error:
             raise StopRun("interrupted")
 
@@ -194,10 +190,10 @@ class _Crew:
         if self._size > 1 and spec.executor.kind == "local":
             workers = max(1, (spec.search.workers or cores()) // self._size)
             spec = replace(spec, search=replace(spec.search, workers=workers))
-        host = replace_fields(self._host, observers=[_EachStep(lambda: self._check(key)), self._watcher.on_run(key)])
+        host = replace_fields(self._host, observers=[_EachStep(self._check), self._watcher.on_run(key)])
         if (run_dir / journal_format.FILE_NAME).exists():
             result = await resume_run(run_dir, free_settings(spec), host)
         else:
             result = await start_run(spec, run_dir, host)
-        if result.stopped not in UNFINISHED:
-            self._weights.finish(key)
+        if result.stopped not in UNFINISHED and not self._study.keep_weights:
+            delete_weights(run_dir)
