@@ -4,6 +4,7 @@ import ctypes
 import errno
 import fcntl
 import os
+import signal
 import socket
 import struct
 from collections.abc import Iterator, Sequence
@@ -26,10 +27,16 @@ class Broker:
         self.listener = listener
         self.writable: Sequence[str] = ()
         self.wanted_network = False
+        self.signals: set[int] = set()  # those that the job may have sent to itself
         self._plan = plan
         self._tree = tree
-        self._names = {syscalls.number(name): name for name in syscalls.BROKERED.split()}
+        self._names = {syscalls.number(name): name for name in (*syscalls.BROKERED.split(), "prlimit64", "setrlimit")}
         self._libc = ctypes.CDLL(None, use_errno=True)
+
+    def begin(self, writable: Sequence[str]) -> None:
+        """Forget the last job."""
+        self.writable, self.wanted_network = writable, False
+        self.signals.clear()
 
     def answer(self) -> None:
         request = bytearray(_REQUEST.size)
@@ -47,7 +54,15 @@ class Broker:
         match name:
             case "setsid" | "setpgid":
                 pass  # brokered so that no process changes its group while the groups are being killed
-            case "kill" | "tkill" | "tgkill" | "sched_setaffinity":
+            case "kill" | "tkill" | "tgkill":
+                self._check_target(caller, first)
+                self.signals.add(arguments[2 if name == "tgkill" else 1] & 127)
+            case "timer_create":
+                self.signals.update(range(signal.NSIG))
+            case "prlimit64" | "setrlimit":
+                if name == "setrlimit" or arguments[2]:
+                    self.signals.add(signal.SIGKILL)
+            case "sched_setaffinity":
                 self._check_target(caller, first)
             case "socket":
                 self._check_socket(first, arguments[1] & 15)

@@ -74,4 +74,8 @@ def short_traceback(error: BaseException) -> str:
         del frames[3:-3]
     lines = traceback.format_list(frames) + traceback.format_exception_only(error)
     text = "".join(clip(line, 600) for line in lines[-12:]).replace(f"{tempfile.tempdir}{os.sep}", "")
-    return re.sub(r'File "[^"]*/(?:site-packages|lib/python3[.\d]*)/', 'File "', text).rstrip()
+    return short_paths(text).rstrip()
+
+
+def short_paths(frames: str) -> str:
+    return re.sub(r'File "[^"]*/(?:site-packages|lib/python3[.\d]*)/', 'File "', frames)

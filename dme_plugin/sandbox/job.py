@@ -7,6 +7,7 @@ import resource
 import socket
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
@@ -44,7 +45,7 @@ def main(channel: socket.socket, plan: wire.Plan, restrict: Callable[[int], None
         _reseed()
         wire.send(channel, ("spare", os.getpid()))
         (folder, target, arguments, returns), (*streams, result, ruleset) = wire.receive(channel)
-        wire.send(channel, ("started", None))
+        wire.send(channel, ("started", time.monotonic()))
         channel.close()
         for number, stream in enumerate(streams):
             os.dup2(stream, number)

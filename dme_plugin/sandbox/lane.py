@@ -12,9 +12,10 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ..errors import DMEError, InputError
+from ..errors import InputError
 from . import wire
 from .feedback import hint
+from .machine import explained
 
 _BOOT = """\
 import site, sys
@@ -60,7 +61,7 @@ class Lane:
         try:
             self._launch()
         except OSError as error:
-            raise DMEError(f"the sandbox cannot start: {error}") from error
+            raise InputError(f"the sandbox cannot start: {explained(str(error))}") from error
         try:
             # Before any await, so that the server loads even while the event loop is held up by an import.
             self._socket.sendall(wire.frame(tuple(plan._replace(limits=tuple(plan.limits)))))  # type: ignore[arg-type]
@@ -71,7 +72,7 @@ class Lane:
         if kind == "unconfined":
             raise refusal(message)
         if kind == wire.FAILED:
-            raise InputError(f"cannot load code into the sandbox:\n{message}\n{hint(message, plan)}".strip())
+            raise InputError(f"cannot load code into the sandbox:\n{explained(message)}\n{hint(message, plan)}".strip())
 
     def send(self, message: Any) -> None:
         if not self._writer.is_closing():

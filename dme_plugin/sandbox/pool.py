@@ -14,8 +14,10 @@ from ..seams.evaluator import SandboxMode
 from . import wire
 from .feedback import NETWORK_HINT, denial, hint
 from .lane import Lane, refusal
+from .machine import explained
 from .paths import within
 from .plain import from_plain
+from .redaction import redact
 from .settings import THREAD_VARIABLES, SandboxSettings, cores
 
 _GPU_VARIABLES = (
@@ -27,7 +29,9 @@ _GPU_VARIABLES = (
 )
 _LINUX = sys.platform == "linux"
 _MAX_ABI = 5  # the newest Landlock ABI whose rights are used
-_LOST = wire.Report("crash", "The process that ran it was killed.")
+_LOST = wire.Report("crash", "The process that ran it was killed.", doubtful=True)
+_KILLED = "another program killed the sandbox's processes: see what limits this machine's jobs or memory"
+_PAUSE = 0.5  # seconds before a second attempt, in which a job that is filling the disk is stopped
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Result:
     stderr: str
     exit_code: int | None  # negative for a signal
     files: dict[str, bytes]  # those of `collect` that exist
-    seconds: float
+    seconds: float  # measured outside the job, without any time for which it was suspended
 
     def value(self) -> Any:
         """What `call` returned. Raises `NotPlain` if the job forged something else."""
@@ -60,7 +64,8 @@ class Sandbox:
 
     The server imports `preload` and then calls `setup`: a function's "module:name", followed by its arguments.
     `folders` are importable and readable, except for their dotfiles; `modules` are single files or packages to import
-    without their folder. Nothing in `hidden` is readable.
+    without their folder. Nothing in `hidden` is readable. `links` are names in each scratch folder for paths outside
+    it; they grant nothing. A fault of the machine is no `Result`: the job is tried again, and then raises `InputError`.
     """
 
     def __init__(
@@ -72,6 +77,7 @@ class Sandbox:
         hidden: Iterable[Path] = (),
         folders: Iterable[Path] = (),
         modules: Iterable[Path] = (),
+        links: Mapping[str, Path] | None = None,
         preload: Iterable[str] = (),
         setup: Sequence[Any] = (),
     ) -> None:
@@ -87,6 +93,7 @@ class Sandbox:
             folders=_absolute(folders),
             modules=_absolute(modules),
             hidden=_absolute(hidden),
+            links={os.path.normpath(_relative(name)): _absolute([path])[0] for name, path in (links or {}).items()},
             network=settings.allow.network,
             gpu=settings.allow.gpu,
             variables=["HOME", "TMPDIR", *self._environment()],
@@ -125,7 +132,7 @@ class Sandbox:
 
     async def python(self, source: str, **options: Unpack[JobOptions]) -> Result:
         """Run a Python script."""
-        return await self._submit("dme_plugin.sandbox.source:run_interactively", (source,), False, options)
+        return await self._submit("dme_plugin.sandbox.source:run_script", (source,), False, options)
 
     async def run(self, argv: Sequence[str | Path], **options: Unpack[JobOptions]) -> Result:
         """Run a command, without a shell."""
@@ -136,11 +143,8 @@ class Sandbox:
         return self.redact(next(filter(None, (denial(message, self._plan) for message in messages)), ""))
 
     def redact(self, text: str) -> str:
-        """For text that is recorded or goes to a model: granted variables may be keys. A number may be a score."""
-        for name in self.settings.allow.env:
-            if len(value := os.environ.get(name, "")) >= 8 and not value.replace(".", "", 1).isdigit():
-                text = text.replace(value, f"${name}")
-        return text
+        """For text that is recorded or goes to a model: granted variables may be keys."""
+        return redact(text, {name: os.environ.get(name, "") for name in self.settings.allow.env})
 
     async def aclose(self) -> None:
         self._closed = True
@@ -170,13 +174,19 @@ class Sandbox:
         self._jobs += 1
         try:
             report = await self._attempt(job)
-            if report is _LOST or report.status == wire.FAILED:  # perhaps before this job: try a new lane
+            if self._fault(report) or report.doubtful:
+                await asyncio.sleep(0 if report is _LOST else _PAUSE)
                 report = await self._attempt(job)
         finally:
             self._jobs -= 1
-        if report.status == wire.FAILED:
-            raise DMEError(f"the sandbox cannot run code, and nothing was recorded against it: {report.reason}")
+        if fault := self._fault(report):
+            raise InputError(f"the sandbox cannot run code, and nothing was recorded against it: {fault}")
         return self._result(report)
+
+    def _fault(self, report: wire.Report) -> str:
+        if report is _LOST and self._plan.confined:  # the job cannot have done it
+            return _KILLED
+        return explained(report.reason) if report.status == wire.FAILED else report.fault
 
     async def _attempt(self, job: wire.Job) -> wire.Report:
         lane = await self._acquire()
@@ -256,6 +266,7 @@ class Sandbox:
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]),
             "LANG": "C.UTF-8",
             "PYTHONUTF8": "1",
+            "PYTHONUNBUFFERED": "1",  # so that what was printed survives a kill
             "PYTHONHASHSEED": "0",  # so that a set's order, and so a score, is the same in every lane
             **dict.fromkeys(THREAD_VARIABLES, str(self._threads)),
             **{name: os.environ[name] for name in granted if name in os.environ},

@@ -17,6 +17,14 @@ def fill(folder: str, files: Mapping[str, bytes]) -> None:
             file.write(content)
 
 
+def link(folder: str, links: Mapping[str, str]) -> None:
+    """A name that is taken stays as it is. Inner names come first, so that no link is made through another."""
+    for name in sorted(links, reverse=True):
+        with suppress(FileExistsError, NotADirectoryError):
+            os.makedirs(os.path.dirname(path := os.path.join(folder, name)), exist_ok=True)
+            os.symlink(links[name], path)
+
+
 def as_stdin(folder: str, content: bytes) -> int:
     """A file rather than a pipe, so that a program may ask for its size or map it."""
     if not content:

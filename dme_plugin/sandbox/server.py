@@ -5,13 +5,14 @@ import importlib
 import os
 import socket
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NoReturn
 
-from . import job, source, wire
+from . import job, source, startup, wire
 from .feedback import short_traceback
 from .paths import Grant
 from .tree import adopt_orphans, die_with_parent
@@ -55,6 +56,7 @@ def main(
                 priority.write("1000")  # when the machine runs out of memory, a job goes before the run does
         os.dup2(1, 2)
         job.move_into(os.path.join(root, "setup"))
+        startup.report_stacks()
         try:
             restrict = _confine(channel, plan, rules, [*grants, (root, "write")]) if rules else None
         except Exception as error:
@@ -113,7 +115,7 @@ def _serve(channel: socket.socket, plan: wire.Plan, restrict: Callable[[int], No
         while (ended := os.wait())[0] != pid:
             pass
         stragglers = _reap() or not plan.linux
-        wire.send(channel, ("ended", (os.waitstatus_to_exitcode(ended[1]), stragglers)))
+        wire.send(channel, ("ended", (os.waitstatus_to_exitcode(ended[1]), stragglers, time.monotonic())))
 
 
 def _reap() -> bool:

@@ -50,6 +50,14 @@ class Allow(Settings, frozen=True):
         if any("=" in name for name in self.env):
             raise ValueError("`env` takes names only; the values come from your environment")
 
+    def links(self, folder: Path) -> dict[str, Path]:
+        """For a `Sandbox`: the granted paths that lie inside `folder`, under the names that they have there."""
+        bases = folder.absolute(), folder.resolve()
+        paths = [Path(os.path.abspath(folder / Path(path).expanduser())) for path in (*self.read, *self.write)]
+        if any(path in bases for path in paths):
+            paths += bases[0].glob("[!.]*")
+        return {str(path.relative_to(base)): path for path in paths for base in bases if base in path.parents}
+
 
 class SandboxSettings(Settings, frozen=True, kw_only=True):
     """Subclass this for a plugin that runs code. Each limit covers a job with all its descendants."""

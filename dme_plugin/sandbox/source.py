@@ -1,10 +1,10 @@
 """Running source text and commands. These functions are for use inside a job."""
 
 import atexit
-import linecache
 import os
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,13 +15,22 @@ FILENAME = "candidate.py"
 
 
 def load_source(source: str, name: str = "candidate", predefined: Mapping[str, object] | None = None) -> ModuleType:
-    """Run `source` as the module `name`, with lines that tracebacks can show and functions that pickle can find."""
+    """Run `source` as the module `name`, from a file in the scratch folder."""
     source = source.removeprefix("\ufeff")
+    path = _save(source)
     module = sys.modules[name] = ModuleType(name)
-    vars(module).update(predefined or {}, __file__=FILENAME)
-    linecache.cache[FILENAME] = len(source), None, source.splitlines(keepends=True), FILENAME
-    exec(compile(source, FILENAME, "exec", dont_inherit=True), vars(module))
+    vars(module).update(predefined or {}, __file__=path)
+    exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     return module
+
+
+def _save(source: str) -> str:
+    path = os.path.join(tempfile.gettempdir(), FILENAME)
+    if os.path.lexists(path):
+        path = os.path.join(tempfile.mkdtemp(), FILENAME)
+    with open(path, "x", encoding="utf-8", errors="replace", newline="") as file:
+        file.write(source)
+    return path
 
 
 def run_script(source: str, predefined: Mapping[str, object] | None = None) -> None:
@@ -35,12 +44,6 @@ def run_script(source: str, predefined: Mapping[str, object] | None = None) -> N
         with suppress(ValueError):  # the script closed it
             sys.stdout.flush()
         vars(sys.modules["__main__"]).clear()  # flushes the files that the script left open
-
-
-def run_interactively(source: str) -> None:
-    """Like `run_script`, but what was printed survives a kill."""
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    run_script(source)
 
 
 def run_command(argv: list[str]) -> NoReturn:

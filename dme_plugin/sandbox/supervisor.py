@@ -4,6 +4,7 @@ As a lane runs one job, every process below the server is that job's. The superv
 long enough to kill them and remove the scratch folder.
 """
 
+import math
 import os
 import select
 import signal
@@ -16,6 +17,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import paths, scratch, server, startup, wire
+from .clock import Clock
+from .stacks import Stacks
 from .tree import adopt_orphans, tree_of
 from .watch import Watch
 
@@ -33,17 +36,24 @@ class Supervisor:
         self.main, self.plan, self.root, self.guard = main, plan, root, guard
         self.setup_folder, self.job_folder = os.path.join(root, "setup"), os.path.join(root, "job")
         os.mkdir(self.setup_folder)
-        if plan.confined:
-            startup.offer(os.path.join(self.setup_folder, ".python"))
+        scratch.link(self.setup_folder, plan.links)
+        self.stacks = Stacks(root)
+        startup.offer(os.path.join(root, "python"), plan.confined)
         packages = server.Packages(plan)
         grants = paths.grants(plan, packages.locations()) if plan.confined else paths.Grants([], [])
         self.writable = [path for path, access in grants.exact if access == "write" and not path.startswith("/dev/")]
-        self.rules = self._rules(grants.broad) if plan.confined else None
+        shared: list[paths.Grant] = [
+            (self.setup_folder, "read"),
+            (os.path.join(root, "python"), "read"),
+            (self.stacks.path, "write"),
+        ]
+        self.rules = self._rules([*grants.broad, *shared]) if plan.confined else None
         self.broker: Broker | None = None
         self.server, server_end = socket.socketpair()
         if not (pid := os.fork()):
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             main.close()
+            self.stacks.close()
             self.server.close()
             server.main(server_end, plan, root, packages, self.rules, grants.exact)
         server_end.close()
@@ -59,6 +69,7 @@ class Supervisor:
         self._await("ready", self.plan.setup_timeout)
         self._clear_stragglers()
         baseline = self.tree.resident(self.tree.root)
+        self.news["spare"] = self._await_fork("spare")  # a server that cannot fork is not ready
         wire.send(self.main, ("ready", ""))
         while True:
             self.tree.group = pid = self._await_fork("spare")
@@ -80,28 +91,29 @@ class Supervisor:
         if not self.rules:
             return os.open(os.devnull, os.O_RDONLY)
         own: paths.Access = "write" if self.plan.gpu else "read"  # drivers name their threads there
-        return self.rules.ruleset([(self.job_folder, "write"), (self.setup_folder, "read"), (f"/proc/{pid}", own)])
+        return self.rules.ruleset([(self.job_folder, "write"), (f"/proc/{pid}", own)])
 
     def _run(self, task: wire.Job, ruleset: int, baseline: int) -> wire.Report:
         if "ended" in self.news:
             raise EOFError  # something killed the spare process; the main process starts another lane
         scratch.fill(self.job_folder, task.files)
+        scratch.link(self.job_folder, self.plan.links)
         if self.broker:
-            self.broker.writable, self.broker.wanted_network = [self.job_folder, *self.writable], False
-        self.watch = watch = Watch(task, self.plan.limits, self.tree, self.job_folder, baseline)
+            self.broker.begin([self.job_folder, *self.writable])
+        signals = self.broker.signals if self.broker else None
+        self.watch = watch = Watch(task, self.plan.limits, self.tree, self.stacks, self.job_folder, baseline, signals)
         fds = [*watch.job_ends, ruleset]
         wire.send(self.server, (self.job_folder, task.target, task.arguments, task.returns), fds)
         for fd in fds:
             os.close(fd)
         # Forks share one socket, so a job that was stopped unread would be run in place of the next.
-        self._await_fork("started")
-        watch.start_clock()
-        code = self._follow(watch)
+        watch.start_clock(self._await_fork("started"))
+        code, ended = self._follow(watch)
         self.watch = None
-        return watch.report(code, bool(self.broker and self.broker.wanted_network))
+        return watch.report(code, ended, bool(self.broker and self.broker.wanted_network))
 
-    def _follow(self, watch: Watch) -> int:
-        """Wait until the job's last process has gone, and return the exit code of its first."""
+    def _follow(self, watch: Watch) -> tuple[int, float]:
+        """Wait until the job's last process has gone. Returns the exit code of its first, and the time."""
         for fd in watch.buffers:
             self._listen(fd, partial(self._hear_job, watch, fd))
         if self.news.pop("cancel", False):
@@ -114,11 +126,12 @@ class Supervisor:
             self._ignore(fd)
         if "ended" not in self.news:
             self._kill_job()
-        code, stragglers = self._await("ended")
+        code, stragglers, ended = self._await("ended")
         if stragglers:
             watch.measure()
             self._clear_stragglers()
-        return int(code)
+            ended = time.monotonic()  # they could work until now
+        return code, ended
 
     def _kill_job(self) -> None:
         """Kill the first process and its group. The rest are stragglers: the server waits while they are killed."""
@@ -129,12 +142,12 @@ class Supervisor:
         self.tree.kill()
         wire.send(self.server, None)
 
-    def _await(self, kind: str, seconds: float = float("inf")) -> Any:
-        deadline = time.monotonic() + seconds
+    def _await(self, kind: str, seconds: float = math.inf) -> Any:
+        clock = Clock(time.monotonic(), 0)
         while kind not in self.news:
-            if time.monotonic() > deadline:
+            if seconds < math.inf and clock.tick(time.monotonic(), self.tree.cpu(self.tree.root)) > seconds:
                 raise LaneFailed(wire.FAILED, f"loading took more than {seconds:g} s")
-            self._attend(0.25)
+            self._attend(0.1)
         return self.news.pop(kind)
 
     def _await_fork(self, kind: str) -> Any:

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import os
+import resource
 import socket
 import termios
 from collections.abc import Iterator
@@ -24,11 +25,11 @@ _HARMLESS = """
     brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock membarrier mbind get_mempolicy
     set_mempolicy pkey_alloc pkey_free pkey_mprotect futex futex_waitv set_robust_list set_tid_address rseq arch_prctl
     rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigtimedwait rt_sigsuspend sigaltstack pause alarm
-    getitimer setitimer timer_create timer_settime timer_gettime timer_getoverrun timer_delete restart_syscall
+    getitimer setitimer timer_settime timer_gettime timer_getoverrun timer_delete restart_syscall
     nanosleep clock_nanosleep clock_gettime clock_getres gettimeofday time times
     fork vfork execve execveat exit exit_group wait4 waitid pidfd_open prctl landlock_restrict_self
     getpid getppid gettid getpgrp getpgid getsid getuid geteuid getgid getegid getresuid getresgid getgroups capget
-    setuid setgid setreuid setregid setresuid setresgid getrlimit setrlimit getrusage getpriority getcpu getrandom
+    setuid setgid setreuid setregid setresuid setresgid getrlimit getrusage getpriority getcpu getrandom
     uname sysinfo sched_yield sched_getaffinity sched_getparam sched_getscheduler sched_getattr
     sched_get_priority_max sched_get_priority_min
 """
@@ -37,7 +38,7 @@ _UNSUPPORTED = """
     getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr fsetxattr
     removexattr lremovexattr fremovexattr fallocate
 """
-BROKERED = "kill tkill tgkill sched_setaffinity setsid setpgid chmod fchmod fchmodat utimensat socket"
+BROKERED = "kill tkill tgkill sched_setaffinity setsid setpgid chmod fchmod fchmodat utimensat socket timer_create"
 
 # Neither list holds a request that names a process to signal, or that changes a file's attributes.
 _FCNTLS = (*range(8), 36, 37, 38, 1030, 1032, 1033, 1034)
@@ -72,7 +73,10 @@ def _rules(plan: Plan, abi: int) -> Iterator[Rule]:
     yield ERRNO(errno.EOPNOTSUPP), _UNSUPPORTED, ()
     yield NOTIFY, BROKERED, ()
     yield ALLOW, "clone", (Arg(0, MASKED_EQ, _NAMESPACES_OR_PARENT, 0),)
-    yield ALLOW, "prlimit64", (Arg(0, EQ, 0),)  # of the caller alone
+    for kind in range(16):  # of the caller alone; the kernel kills at the limit on processor time
+        action = NOTIFY if kind == resource.RLIMIT_CPU else ALLOW
+        yield action, "prlimit64", (Arg(0, EQ, 0), Arg(1, EQ, kind))
+        yield action, "setrlimit", (Arg(0, EQ, kind),)
     yield ALLOW, "setpriority", (Arg(0, EQ, os.PRIO_PROCESS), Arg(1, EQ, 0))
     yield from ((ALLOW, "fcntl", (Arg(1, EQ, command),)) for command in _FCNTLS)
     yield from ((ALLOW, "socketpair", (Arg(0, EQ, socket.AF_UNIX), Arg(1, MASKED_EQ, 15, kind))) for kind in _STREAMS)

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 
 _SET_DEATH_SIGNAL, _SET_SUBREAPER = 1, 36
-_PAGE = os.sysconf("SC_PAGE_SIZE")
+_PAGE, _TICKS = os.sysconf("SC_PAGE_SIZE"), os.sysconf("SC_CLK_TCK")
 _prctl = getattr(ctypes.CDLL(None), "prctl", None)
 
 
@@ -67,6 +67,25 @@ class Tree:
             return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
         return False
 
+    def cpu(self, pid: int) -> float:
+        """Processor seconds, with those of the children that it has waited for."""
+        import psutil
+
+        with suppress(psutil.Error):
+            return float(sum(psutil.Process(pid).cpu_times()[:4]))
+        return 0.0
+
+    def is_stopped(self, pid: int) -> bool:
+        import psutil
+
+        with suppress(psutil.Error):
+            return psutil.Process(pid).status() == psutil.STATUS_STOPPED
+        return False
+
+    def handles(self, pid: int, number: int) -> bool:
+        """Whether a process may have a handler for a signal."""
+        return True
+
     def holds(self, target: int) -> bool:
         """Whether a process, or with a negative number a process group, lies within the tree."""
         members = self.members()
@@ -123,13 +142,27 @@ class LinuxTree(Tree):
         return int(fields[0]) * 1024 if fields else self.resident(pid)
 
     def is_running(self, pid: int) -> bool:
-        fields = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+        fields = _stat(pid)
         return bool(fields) and (fields[0] not in b"ZX" or int(fields[17]) > 1)
+
+    def cpu(self, pid: int) -> float:
+        return sum(map(int, _stat(pid)[11:15])) / _TICKS
+
+    def is_stopped(self, pid: int) -> bool:
+        return _stat(pid)[:1] == [b"T"]
+
+    def handles(self, pid: int, number: int) -> bool:
+        return any(int(caught) >> (number - 1) & 1 for caught in _stat(pid)[31:32])
 
 
 def tree_of(root: int, linux: bool) -> Tree:
     listed = linux and os.path.exists("/proc/thread-self/children")
     return LinuxTree(root) if listed else Tree(root)
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields from the state on."""
+    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
 
 
 def _read(path: str) -> bytes:

@@ -4,20 +4,37 @@ import os
 import signal
 import time
 
-from . import job, scratch
+from . import job, machine, scratch
+from .clock import Clock
 from .feedback import clip
+from .stacks import Stacks, where
 from .tree import Tree
 from .wire import Job, Limits, Report
 
 INTERVAL = 0.01  # seconds between looks at memory and processes
 _DISK_INTERVAL = 0.25
 _MAX_THREADS = 4096
+_STOPS = signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU
 _STATUSES = {job.ERROR: "error", job.MEMORY: "memory", job.INVALID: "invalid", job.TOO_LARGE: "output_limit"}
 
 
 class Watch:
-    def __init__(self, task: Job, limits: Limits, tree: Tree, folder: str, baseline: int) -> None:
+    """`signals` are those that the job has sent, if they are known."""
+
+    def __init__(
+        self,
+        task: Job,
+        limits: Limits,
+        tree: Tree,
+        stacks: Stacks,
+        folder: str,
+        baseline: int,
+        signals: set[int] | None,
+    ) -> None:
         self.task, self.limits, self.tree, self.folder, self.baseline = task, limits, tree, folder, baseline
+        self.stacks, self.signals = stacks, signals
+        self._memory_kills, self._cpu_before = machine.memory_kills(), tree.cpu(tree.root)
+        self._dump, self._seconds, self._reads = "", 0.0, 0
         pipes = [os.pipe() for _ in range(3)]
         self.stdout, self.stderr, self.result = bytearray(), bytearray(), bytearray()
         self.buffers = dict(zip((pipe[0] for pipe in pipes), (self.stdout, self.stderr, self.result), strict=True))
@@ -26,10 +43,10 @@ class Watch:
         for fd in self.buffers:
             os.set_blocking(fd, False)
 
-    def start_clock(self) -> None:
-        self.started = time.monotonic()
-        self.next_look = self.started + min(INTERVAL, self.task.timeout)
-        self._next_disk_look = self.started + _DISK_INTERVAL
+    def start_clock(self, started: float) -> None:
+        self._clock = Clock(started, self._cpu_before)
+        self.next_look = started + min(INTERVAL, self.task.timeout)
+        self._next_disk_look = started + _DISK_INTERVAL
 
     def stop(self, status: str, reason: str) -> None:
         self.breach = self.breach or (status, reason)
@@ -47,38 +64,49 @@ class Watch:
         if len(self.result) > self.limits.result_size + 1:
             self._stop_for_result_size()
             return False
+        self._reads += 1
+        if self._reads > 50 and 0 < len(chunk) < 1 << 14:
+            time.sleep(0.0005)  # output is unbuffered, and waking this process for each write would slow the job
         return bool(chunk)
 
     def look(self) -> None:
         now = time.monotonic()
         if now < self.next_look:
             return
-        deadline = self.started + self.task.timeout
-        if now >= deadline:
+        members = self.measure()
+        stopped = self._from_outside(*_STOPS) and self.tree.is_stopped(self.tree.group or 0)
+        self._seconds = self._clock.tick(now, sum(map(self.tree.cpu, [self.tree.root, *members])), stopped)
+        deadline = now + self.task.timeout - self._seconds
+        if now >= deadline and not self.breach:
             self.stop("timeout", f"Stopped at the time limit of {self.task.timeout:g} s.")
-        self.measure()
+            self._dump = self.stacks.ask(self.tree)
+            return
         if now >= self._next_disk_look:
             if scratch.exceeds(self.folder, self.limits.file_size):
                 self._stop_for_file_size()
-            self._next_disk_look = now + max(_DISK_INTERVAL, 20 * (time.monotonic() - now))
+            elif machine.is_full(self.folder) and scratch.exceeds(
+                self.folder, machine.fair_room(self.folder, self.limits)
+            ):
+                self.stop("output_limit", "Filled the disk with its files.")
+            self._next_disk_look = now + min(max(_DISK_INTERVAL, 20 * (time.monotonic() - now)), 10)
         spent = time.monotonic() - now
         self.next_look = min(now + max(INTERVAL, min(10 * spent, 0.1 + spent)), deadline)
 
-    def measure(self) -> None:
+    def measure(self) -> dict[int, int]:
         members = self.tree.members()
         if len(members) > self.limits.processes:
             self.stop("process_limit", f"Ran more than the `processes` limit of {self.limits.processes} at once.")
         elif sum(members.values()) > _MAX_THREADS:
             self.stop("process_limit", f"Ran more than {_MAX_THREADS} threads at once.")
         allowed = self.baseline + self.limits.memory
-        if self.breach or sum(map(self.tree.resident, members)) <= allowed:
-            return
-        if sum(map(self.tree.share, [self.tree.root, *members])) > allowed:
+        suspect = not self.breach and sum(map(self.tree.resident, members)) > allowed
+        if suspect and sum(map(self.tree.share, [self.tree.root, *members])) > allowed:
             self.stop("memory", f"Used more than the `memory` limit of {_size(self.limits.memory)}.")
+        return members
 
-    def report(self, code: int, wanted_network: bool) -> Report:
+    def report(self, code: int, ended: float, wanted_network: bool) -> Report:
         """For a job whose processes have all ended."""
-        seconds = time.monotonic() - self.started
+        seconds = self._seconds if self._timed_out else self._clock.tick(ended, self.tree.cpu(self.tree.root))
         for fd in self.buffers:
             while self.read(fd):
                 pass
@@ -89,9 +117,36 @@ class Watch:
         if code == -signal.SIGXFSZ:
             self._stop_for_file_size()
         status, reason = self.breach or self._verdict(code)
+        dump = self._dump + self.stacks.take()
+        if status in ("timeout", "crash"):
+            reason = f"{reason}\n{where(dump, self.folder)}".strip()
         data = bytes(memoryview(self.result)[1:]) if status == "ok" else b""
         stdout, stderr = bytes(self.stdout[: self.limits.output]), bytes(self.stderr[: self.limits.output])
-        return Report(status, reason, data, stdout, stderr, code, files, seconds, wanted_network)
+        report = Report(status, reason, data, stdout, stderr, code, files, seconds, wanted_network)
+        return report if self.breach and not self._timed_out else self._with_faults(report, code)
+
+    @property
+    def _timed_out(self) -> bool:
+        return bool(self.breach and self.breach[0] == "timeout")
+
+    def _from_outside(self, *signals: int) -> bool:
+        return self.signals is not None and self.signals.isdisjoint(signals)
+
+    def _with_faults(self, report: Report, code: int) -> Report:
+        """Also for a job that ended well, as an evaluator may have turned the fault into a low score."""
+        if machine.memory_kills() > self._memory_kills:
+            return report._replace(fault=machine.OUT_OF_MEMORY)
+        if -code in (signal.SIGKILL, signal.SIGTERM) and not self.breach:
+            fault = f"another program killed it with {signal.Signals(-code).name}: see what limits this machine's jobs"
+            return report._replace(fault=fault * self._from_outside(-code), doubtful=self.signals is None)
+        said = [report.reason.encode(), report.data, report.stdout, report.stderr, *(report.files or {}).values()]
+        root = os.path.dirname(self.folder)
+        suspects = {*machine.complaints(said), *[machine.DISK] * machine.is_full(root)}
+        if not suspects:
+            return report
+        scratch.remove(self.folder)  # what the job took itself is no shortage
+        fault = next((each.advice for each in suspects if machine.lacks(each, root, self.limits)), "")
+        return report._replace(fault=fault, doubtful=any(each.passes for each in suspects))
 
     def _verdict(self, code: int) -> tuple[str, str]:
         kind = bytes(self.result[:1])
@@ -99,7 +154,7 @@ class Watch:
             return _STATUSES[kind], clip(self.result[1:20_000].decode(errors="replace"), 3000)
         if code == 0 and (kind == job.VALUE or not self.task.returns):
             return "ok", ""
-        last_words = self.stderr[-1000:].decode(errors="replace")
+        last_words = "..." * (len(self.stderr) > 1000) + self.stderr[-1000:].decode(errors="replace")
         if code < 0:
             return "crash", f"Killed by signal {-code} ({signal.strsignal(-code)}).\n{last_words}".strip()
         unfinished = " before returning a value" if self.task.returns else ""

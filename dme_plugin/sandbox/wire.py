@@ -29,6 +29,7 @@ class Plan(NamedTuple):
     folders: list[str]
     modules: list[str]
     hidden: list[str]
+    links: dict[str, str]
     network: bool
     gpu: bool
     variables: list[str]  # the names in its environment
@@ -60,6 +61,8 @@ class Report(NamedTuple):
     files: dict[str, bytes] | None = None
     seconds: float = 0.0
     wanted_network: bool = False
+    fault: str = ""  # what the machine did to the job, which then has no result
+    doubtful: bool = False  # the machine may have had a part: the job runs once more, and that result stands
 
 
 def frame(message: Any) -> bytes:

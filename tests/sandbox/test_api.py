@@ -130,7 +130,7 @@ print(random.random()); print(numpy.random.rand())
 math.mark = os.environ['MARK'] = '1'; open('mark', 'w'); random.seed(1); numpy.random.seed(1)
 """
     first, second = (result.stdout.splitlines() for result in run_scripts(source, source, preload=["numpy.random"]))
-    assert first[0] == second[0] == "False [] None 5"  # three streams, the result, and the listing itself
+    assert first[0] == second[0] == "False ['candidate.py'] None 6"  # three streams, two pipes, and the listing
     assert first[1] != second[1]
     assert first[2] != second[2]
 
@@ -286,3 +286,14 @@ def test_a_write_grant_around_a_hidden_path_says_why_it_is_narrow(tmp_path):
     acts = f"open('{tmp_path}/new', 'w')", f"open('{tmp_path}/run/journal', 'w')"
     results = run_scripts(*acts, settings={"allow": Allow(write=(tmp_path,))}, hidden=[tmp_path / "run"])
     assert ["grant a subfolder" in result.feedback for result in results] == [True, True]
+
+
+def test_links_give_granted_paths_their_relative_names(tmp_path):
+    for name in ("public/x.csv", "data/open/y.csv", "data/closed.csv"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+    allow = Allow(read=(tmp_path / "public", tmp_path / "public/x.csv", tmp_path / "data/open", Path(os.__file__)))
+    links = allow.links(tmp_path) | {"closed": tmp_path / "data/closed.csv"}
+    reads = [f"print(open({name!r}).read())" for name in ("public/x.csv", "data/open/y.csv", "closed")]
+    results = run_scripts(*reads, settings={"allow": allow}, links=links)
+    assert [result.stdout for result in results] == ["public/x.csv\n", "data/open/y.csv\n", ""]

@@ -66,5 +66,5 @@ def test_a_forbidden_act(outcomes, act):
 def test_ordinary_work_is_allowed(outcomes, abi):
     results = outcomes("auto", abi)
     assert results["signal its own child"] == "-15\n"
-    assert (results["scratch"], results["scratch afterwards"]) == ("ok", "[]\n")
+    assert (results["scratch"], results["scratch afterwards"]) == ("ok", "['candidate.py']\n")
     assert results["compile and run"] == 7 or not shutil.which("cc")

@@ -259,4 +259,7 @@ def test_forks_that_die_at_birth_are_an_error_and_not_a_hang(tmp_path):
 
 def test_a_very_deep_scratch_folder_is_removed():
     deep = "import os\nfor _ in range(1500): os.mkdir('d'); os.chdir('d')"
-    assert [result.stdout for result in run_scripts(deep, "import os; print(os.listdir())")] == ["", "[]\n"]
+    assert [result.stdout for result in run_scripts(deep, "import os; print(os.listdir())")] == [
+        "",
+        "['candidate.py']\n",
+    ]
