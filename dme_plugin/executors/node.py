@@ -1,25 +1,29 @@
 """What runs in a Ray worker. It keeps the evaluators of its last few runs warm."""
 
+import asyncio
 import math
 import os
+import signal
 import socket
-import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from ..background import Background
-from ..errors import DMEError
+from ..blocking import Background
+from ..errors import DMEError, InputError
 from ..sandbox.settings import THREAD_VARIABLES, SandboxSettings
-from ..seams.evaluator import Evaluator, Outcome
+from ..seams.evaluator import Outcome
+from ..seams.settings import Settings
+from .local import LocalExecutor
+from .shipping import Digests, Installation
 
 _KEPT_WARM = 4
 _DYING_SECONDS = 2.0
 
-_warm: dict[tuple[str, str | None], Evaluator] = {}  # the most recently used is last
+_warm: dict[tuple[str, str | None], tuple[LocalExecutor, Installation]] = {}  # the most recently used is last
 
 
 @dataclass(frozen=True)
@@ -32,19 +36,20 @@ class Parcel:
     cpus: float
 
 
-def evaluate(parcel: Parcel, text: str | None) -> Outcome | DMEError | None:
-    """With no text, only check the set-up. A user's error is returned, so that it arrives without Ray's wrapping."""
-    try:
-        evaluator = _evaluator(parcel)
-        outcome = None if text is None else _background().run(evaluator.evaluate(text))
-    except DMEError as error:
-        time.sleep(_DYING_SECONDS)
-        return type(error)(f"on node {socket.gethostname()}: {error}")
-    if outcome and outcome.status == "crash":
-        # A scheduler that takes a node back may kill the candidate first. This worker's turn then comes before it
-        # reports, and Ray runs the task again.
-        time.sleep(_DYING_SECONDS)
-    return outcome
+@dataclass(frozen=True)
+class Answer:
+    """A user's error is returned, so that it arrives without Ray's wrapping."""
+
+    result: Outcome | DMEError | None
+    files: Digests = field(default_factory=dict)  # those of the evaluator's that are not as the manifest has them
+    host: str = field(default_factory=socket.gethostname)
+
+
+def evaluate(parcel: Parcel, text: str | None, start: bytes | None = None) -> Answer:
+    """With no text, only check the set-up."""
+    # Ray cancels by a KeyboardInterrupt, which is dropped on a node that inherited an ignored SIGINT, as after `&`.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    return _background().run(_evaluate(parcel, text, start))
 
 
 @cache
@@ -52,29 +57,49 @@ def _background() -> Background:
     return Background()
 
 
-def _evaluator(parcel: Parcel) -> Evaluator:
+async def _evaluate(parcel: Parcel, text: str | None, start: bytes | None) -> Answer:
+    try:
+        executor, installation = await _warmed(parcel)
+        outcome = None if text is None else await executor.evaluate_from(text, start)
+        answer = Answer(outcome, installation.differences(executor.evaluator.files()))
+    except DMEError as error:
+        # A plugin's own class of error may not survive pickling.
+        kind = next(kind for kind in type(error).__mro__ if kind.__module__ == DMEError.__module__)
+        answer = Answer(kind("\n".join([f"on node {socket.gethostname()}: {error}", *getattr(error, "__notes__", ())])))
+    if isinstance(answer.result, DMEError) or (answer.result and answer.result.status == "crash"):
+        # A scheduler that takes a node back may kill the candidate first. This worker's turn then comes before it
+        # reports, and Ray runs the task again.
+        await asyncio.sleep(_DYING_SECONDS)
+    return answer
+
+
+async def _warmed(parcel: Parcel) -> tuple[LocalExecutor, Installation]:
     key = parcel.key, os.environ.get("CUDA_VISIBLE_DEVICES")  # a warm sandbox keeps the devices that it began with
-    _warm[key] = evaluator = _warm.pop(key, None) or _start(parcel)
+    _warm[key] = _warm.pop(key) if key in _warm else await _start(parcel)
     if len(_warm) > _KEPT_WARM:
-        _background().run(_warm.pop(next(iter(_warm))).aclose())
-    return evaluator
+        oldest, _ = _warm.pop(next(iter(_warm)))
+        await oldest.aclose()
+    return _warm[key]
 
 
-def _start(parcel: Parcel) -> Evaluator:
+async def _start(parcel: Parcel) -> tuple[LocalExecutor, Installation]:
     import ray
 
     runtime, manifest = ray.get_runtime_context(), ray.get(parcel.manifest)
     copy = Path(runtime.get_temp_dir(), runtime.get_session_name(), f"dme-{manifest.files_key}")
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    settings, context = manifest.unpack(copy, lambda: ray.get(parcel.contents))
-    cores = max(1, math.floor(parcel.cpus))
-    evaluator: Evaluator = manifest.plugin(_with_threads(settings, cores), replace(context, workers=cores))
     try:
-        _background().run(evaluator.start())
+        installation = manifest.unpack(copy, lambda: ray.get(parcel.contents))
+    except OSError as error:
+        raise InputError(f"{copy}: cannot write the problem's files there: {error.strerror}") from error
+    cores = max(1, math.floor(parcel.cpus))
+    settings, context = _with_threads(installation.settings, cores), replace(installation.context, workers=cores)
+    executor = LocalExecutor(Settings(), manifest.plugin(settings, context))
+    try:
+        await executor.start()
     except BaseException:
-        _background().run(evaluator.aclose())
+        await executor.aclose()
         raise
-    return evaluator
+    return executor, installation
 
 
 def _with_threads(settings: Any, threads: int) -> Any:

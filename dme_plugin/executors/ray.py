@@ -6,10 +6,12 @@ import socket
 import threading
 import uuid
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
+from weakref import WeakValueDictionary
 
 from ..errors import DMEError, InputError, require
 from ..seams.evaluator import Evaluator, Executor, Outcome
@@ -18,6 +20,7 @@ from . import node
 from .shipping import Manifest
 
 _RERUNS = 8
+_CANCEL_SECONDS = 3.0
 
 
 class RaySettings(Settings, frozen=True):
@@ -98,6 +101,11 @@ def _reachable(address: str | None) -> str:
     return str(address)
 
 
+@dataclass
+class _Upload:
+    reference: Any
+
+
 class RayExecutor(Executor):
     """A task holds resources only while it evaluates, so any number of runs can share a cluster."""
 
@@ -112,7 +120,9 @@ class RayExecutor(Executor):
         self._capacity = settings.max_tasks or 1
         self._slots = asyncio.Semaphore(settings.max_tasks or 2**30)
         self._joining: asyncio.Future[list[Any]] | None = None
-        self._submit: Callable[[str], Any] | None = None
+        self._submit: Callable[[str, Any], Any] | None = None
+        self._starts: WeakValueDictionary[bytes, _Upload] = WeakValueDictionary()  # while a call needs them
+        self._digests: dict[Path, bytes | None] = {}  # each file as it was first seen, here or on a node
 
     @property
     def capacity(self) -> int:
@@ -121,20 +131,38 @@ class RayExecutor(Executor):
     async def start(self) -> None:
         self._joining = asyncio.ensure_future(asyncio.to_thread(self._join))
         for check in await asyncio.shield(self._joining):
-            await _answer(check)
+            self._result(await _answer(check))
 
     async def evaluate(self, text: str) -> Outcome:
+        return await self.evaluate_from(text, None)
+
+    async def evaluate_from(self, text: str, start: bytes | None) -> Outcome:
+        """Siblings share one copy of their start in the object store, which a node fetches once."""
         import ray
 
         async with self._slots:
             assert self._submit
-            reference = self._submit(text)
+            upload = None
+            if start is not None:
+                upload = self._starts[start] = self._starts.get(start) or _Upload(ray.put(start))
+            reference = self._submit(text, upload and upload.reference)
             try:
-                outcome: Outcome = await _answer(reference)
+                outcome: Outcome = self._result(await _answer(reference))
             except asyncio.CancelledError:
-                ray.cancel(reference)
+                await _cancel(reference)
                 raise
         return outcome
+
+    def _result(self, answer: node.Answer) -> Any:
+        if isinstance(answer.result, DMEError):
+            raise answer.result
+        for path, digest in answer.files.items():
+            if self._digests.setdefault(path, digest) != digest:
+                raise InputError(
+                    f"on node {answer.host}: {path} is not as it was when the run began, so its scores would not be "
+                    "comparable. Restore it, then `dme resume`"
+                )
+        return answer.result
 
     async def aclose(self) -> None:
         if self._joining:
@@ -146,6 +174,7 @@ class RayExecutor(Executor):
         """Returns tasks that check the set-up, one on each node that can take a candidate."""
         settings = self.settings
         manifest = Manifest.pack(self.evaluator, settings.ship)
+        self._digests = dict(manifest.digests)
         _connection.join(self, settings.address)
         import ray
 
@@ -174,16 +203,27 @@ def _check(task: Any, parcel: node.Parcel, node_id: str) -> Any:
     return task.options(num_cpus=0, scheduling_strategy=place).remote(parcel, None)
 
 
-async def _answer(reference: Any) -> Any:
+async def _cancel(reference: Any) -> None:
+    """A worker misses the request while it loads its first task, or if an evaluator blocks. Then it is killed."""
+    import ray
+
+    ray.cancel(reference)
+    ended = asyncio.gather(asyncio.wrap_future(reference.future()), return_exceptions=True)
+    try:
+        await asyncio.wait([ended], timeout=_CANCEL_SECONDS)
+    finally:
+        if not ended.done():
+            ray.cancel(reference, force=True)
+
+
+async def _answer(reference: Any) -> node.Answer:
     from ray.exceptions import RayError
 
     try:
-        answer = await reference
+        answer: node.Answer = await reference
     except RayError as error:
         raise DMEError(
             f"the Ray cluster could not evaluate a candidate, and nothing was recorded against it: {error}\n"
             "Every node needs the same Python, Ray, dme-plugin and plugins. `dme resume` goes on with the run"
         ) from error
-    if isinstance(answer, DMEError):
-        raise answer
     return answer

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,6 +21,24 @@ from ..seams.settings import Settings
 MAX_BYTES = 2 * 2**30
 
 Contents = Mapping[Path, tuple[bytes, int]]  # each file's bytes and mode
+Digests = Mapping[Path, bytes | None]  # None for a file that cannot be read
+
+
+@dataclass(frozen=True)
+class Installation:
+    """A manifest on one machine."""
+
+    settings: Settings
+    context: EvaluatorContext
+    digests: Digests
+    root: Path = Path("/")  # what the files' paths start from here
+
+    def differences(self, used: Iterable[Path]) -> Digests:
+        """The files that have changed, or that are `used` and were not shipped, by their paths at the origin."""
+        places = {path: _under(self.root, path) for path in self.digests}
+        places |= {"/" / path.relative_to(self.root) if path.is_relative_to(self.root) else path: path for path in used}
+        found = {path: _digest_if_there(place) for path, place in places.items()}
+        return {path: digest for path, digest in found.items() if digest != self.digests.get(path, b"")}
 
 
 @dataclass(frozen=True)
@@ -29,7 +48,7 @@ class Manifest:
     plugin: type[Evaluator]
     settings: Settings
     context: EvaluatorContext
-    digests: Mapping[Path, bytes]
+    digests: Digests
 
     @classmethod
     def pack(cls, evaluator: Evaluator, extra: Iterable[Path]) -> Self:
@@ -43,29 +62,32 @@ class Manifest:
         return cls(type(evaluator), evaluator.settings, evaluator.context, digests)
 
     def read(self) -> Contents:
-        return {path: (path.read_bytes(), path.stat().st_mode & 0o700) for path in self.digests}
+        contents = {}
+        for path, digest in self.digests.items():
+            with suppress(OSError):
+                contents[path] = path.read_bytes(), path.stat().st_mode & 0o700
+            if path not in contents or hashlib.sha256(contents[path][0]).digest() != digest:
+                raise InputError(f"{path}: changed while it was being shipped")
+        return contents
 
     @property
     def files_key(self) -> str:
         """The same for runs that ship the same files."""
         return hashlib.sha256(repr((self.context.folder, self.digests)).encode()).hexdigest()[:24]
 
-    def unpack(self, copy: Path, fetch: Callable[[], Contents]) -> tuple[Any, EvaluatorContext]:
-        """The settings and context for this machine. Files that it does not share go under `copy`, once."""
+    def unpack(self, copy: Path, fetch: Callable[[], Contents]) -> Installation:
+        """Files that this machine does not share go under `copy`, once."""
         if not copy.exists():
-            if self._is_shared():
-                return self.settings, self.context
+            in_place = Installation(self.settings, self.context, self.digests)
+            if os.path.isdir(self.context.folder) and not in_place.differences(()):
+                return in_place
             self._write(copy, fetch())
-        return self._moved(self.settings, copy), replace(self.context, folder=_under(copy, self.context.folder))
-
-    def _is_shared(self) -> bool:
-        try:
-            return self.context.folder.is_dir() and all(_digest(path) == want for path, want in self.digests.items())
-        except OSError:
-            return False
+        context = replace(self.context, folder=_under(copy, self.context.folder))
+        return Installation(self._moved(self.settings, copy), context, self.digests, copy)
 
     def _write(self, copy: Path, contents: Contents) -> None:
         """Whole paths are kept, so that relative ones between the files still hold."""
+        copy.parent.mkdir(parents=True, exist_ok=True)
         draft = Path(tempfile.mkdtemp(dir=copy.parent, prefix=f"{copy.name}-"))
         try:
             _under(draft, self.context.folder).mkdir(parents=True, exist_ok=True)
@@ -97,6 +119,20 @@ class Manifest:
 
 def _under(root: Path, path: Path) -> Path:
     return root / path.relative_to(path.anchor)
+
+
+def _digest_if_there(path: Path) -> bytes | None:
+    """Asked after every evaluation, so a file is read again only when it has been touched."""
+    try:
+        stat = path.stat()
+        return _digest_once(path, stat.st_ino, stat.st_size, stat.st_ctime_ns)
+    except OSError:
+        return None
+
+
+@cache
+def _digest_once(path: Path, *version: int) -> bytes:
+    return _digest(path)
 
 
 def _digest(path: Path) -> bytes:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from ..agents.default import DefaultAgent, DefaultSettings
 from ..agents.spans import require_logprobs
-from ..background import Background
+from ..blocking import Background
 from ..config.build import build_model
 from ..errors import InputError, PluginError
 from ..loop.meter import Meter, MeteredModel

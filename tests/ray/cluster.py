@@ -29,7 +29,8 @@ class Node:
         start += ["--num-cpus=1", f"--num-gpus={gpus}", "--object-store-memory=80000000"]
         start += ["--min-worker-port=0", "--max-worker-port=0"]
         isolate = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        hide = ["sh", "-c", 'mount -t tmpfs none "$0" && "$@"', str(private)]
+        # SIGINT is ignored, as it is after `&` in a script.
+        hide = ["sh", "-c", 'trap "" INT; mount -t tmpfs none "$0" && "$@"', str(private)]
         environment = {**os.environ, "DME_TEST_NODE": "head" if head else "worker", "PYTHONUNBUFFERED": "1"}
         with self.log.open("w") as log:
             self.process = subprocess.Popen([*isolate, *hide, *start], env=environment, stdout=log, stderr=log)

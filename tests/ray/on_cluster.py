@@ -15,9 +15,11 @@ import dme_plugin
 from dme_plugin import InputError
 from dme_plugin.config.build import build, build_evaluator
 from dme_plugin.config.resolve import resolve
+from dme_plugin.executors.ray import RayExecutor, RaySettings
 from tests.commands import DME, dme_json
 from tests.mock_server import MockServer
 from tests.ray.cluster import ADDRESS, Node, until
+from tests.ray.probe import Probe
 
 SANDBOX = "dme_plugin.sandbox.supervisor"
 ANY_VALUE = "def score(value):\n    return 1.0\n"
@@ -133,6 +135,7 @@ def test_cancelling_ends_the_candidate_and_a_bad_set_up_is_refused(cluster, fold
         task = asyncio.create_task(running.evaluate(returning("os.system('sleep 987')")))
         await asyncio.to_thread(until, sleepers)
         task.cancel()
+        await asyncio.wait([task])
         await asyncio.to_thread(until, lambda: not sleepers(), 20)
         assert (await running.evaluate(returning("1"))).score == 1
         broken = executor(function_problem(folder / "broken", "import not_installed"))
@@ -140,6 +143,53 @@ def test_cancelling_ends_the_candidate_and_a_bad_set_up_is_refused(cluster, fold
             with pytest.raises(InputError, match=message):
                 await other.start()
             await other.aclose()
+
+    using(running, then=work)
+
+
+def probe(folder):
+    """On the worker node alone, which reads `folder` in place."""
+    evaluator = Probe(dme_plugin.Settings(), dme_plugin.EvaluatorContext(write(folder, {"score": "1"})))
+    return RayExecutor(RaySettings(address=ADDRESS, gpus=1), evaluator)
+
+
+def test_a_cancelled_evaluation_cleans_up_or_else_its_worker_is_killed(cluster, tmp_path, monkeypatch):
+    running = probe(tmp_path)
+
+    async def cancel(text):
+        task = asyncio.create_task(running.evaluate(text))
+        await asyncio.to_thread(until, (tmp_path / text).exists)
+        task.cancel()
+        await asyncio.wait([task])
+
+    async def work():
+        monkeypatch.setattr("dme_plugin.executors.ray._CANCEL_SECONDS", 60)
+        await cancel("wait")
+        assert (tmp_path / "cleaned up").exists()
+        monkeypatch.setattr("dme_plugin.executors.ray._CANCEL_SECONDS", 0.5)
+        await cancel("block")
+        assert (await asyncio.wait_for(running.evaluate("score"), 60)).score == 1  # it needs the only GPU
+
+    using(running, then=work)
+
+
+def test_starts_seconds_errors_and_changed_files_reach_the_driver(cluster, tmp_path, monkeypatch):
+    running, put, uploads = probe(write(tmp_path, {"late": "2"})), ray.put, []
+
+    async def work():
+        monkeypatch.setattr(ray, "put", lambda value: uploads.append(value) or put(value))
+        outcomes = await asyncio.gather(*(running.evaluate_from("", bytes(size)) for size in [10**6] * 3 + [0]))
+        assert [outcome.score for outcome in outcomes] == [10**6] * 3 + [0]
+        assert all(outcome.seconds > 0 for outcome in outcomes)
+        assert list(map(len, uploads)) == [10**6, 0]
+        with pytest.raises(InputError, match=r"on node .*: the disk is full\nMake room"):
+            await running.evaluate("fail")
+        for name, before in ("score", "1"), ("late", "2"):
+            assert (await running.evaluate(name)).score == int(before)
+            (tmp_path / name).write_text("1000")
+            with pytest.raises(InputError, match=f"{name} is not as it was"):
+                await running.evaluate(name)
+            (tmp_path / name).write_text(before)
 
     using(running, then=work)
 
