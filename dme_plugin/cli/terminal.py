@@ -1,14 +1,16 @@
 """The process's side of a command: its output, signals, logging and exit status."""
 
+import errno
 import io
 import os
 import re
+import select
 import shlex
 import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ..errors import DMEError, NoLogprobs
 
@@ -22,7 +24,8 @@ def harmless(text: str) -> str:
 
 
 def say(text: str = "") -> None:
-    print(harmless(text))
+    with _unless_the_reader_left():
+        print(harmless(text))
 
 
 def warn(text: str) -> None:
@@ -32,8 +35,36 @@ def warn(text: str) -> None:
 def say_json(value: object) -> None:
     import msgspec
 
-    sys.stdout.flush()
-    sys.stdout.buffer.write(msgspec.json.encode(value, enc_hook=_valid_text) + b"\n")
+    with _unless_the_reader_left():
+        sys.stdout.flush()
+        sys.stdout.buffer.write(msgspec.json.encode(value, enc_hook=_valid_text) + b"\n")
+
+
+def _reader_left(error: OSError) -> bool:
+    """Whether stdout's pipe or terminal has closed. The error alone could come from any other file."""
+    poll = select.poll()
+    poll.register(1, 0)  # errors and hang-ups are always reported
+    return error.errno in (errno.EPIPE, errno.EIO, errno.ECONNRESET) and bool(poll.poll(0))
+
+
+@contextmanager
+def _unless_the_reader_left() -> Iterator[None]:
+    """A result that nobody reads does not change the exit status."""
+    try:
+        yield
+    except OSError as error:
+        if not _reader_left(error):
+            raise
+
+
+class _Lossy(io.FileIO):
+    """Progress that cannot be written is dropped, whoever writes it, so that it never stops a run."""
+
+    def write(self, data: Any) -> int:
+        with suppress(OSError):
+            if (written := super().write(data)) is not None:
+                return written
+        return len(data)
 
 
 def _valid_text(value: object) -> str:
@@ -43,7 +74,8 @@ def _valid_text(value: object) -> str:
 
 def leave(status: int) -> NoReturn:
     """Exit without waiting for threads, such as one that is still loading a model."""
-    sys.stdout.flush()
+    with _unless_the_reader_left():
+        sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)
 
@@ -61,8 +93,9 @@ def command(*, as_json: bool = False) -> Iterator[None]:
     logger.handlers, logger.propagate = [Notices()], False
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a model writes what the terminal's encoding lacks
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        signal.signal(signal.SIGHUP, _hang_up)
+    _prepare_streams()
     try:
         yield
         sys.stdout.flush()
@@ -70,10 +103,27 @@ def command(*, as_json: bool = False) -> Iterator[None]:
         _fail(error, error.exit_status, as_json)
     except KeyboardInterrupt:
         leave(INTERRUPTED)
-    except BrokenPipeError:  # as in `dme export DIR | head`
-        os._exit(0)
-    except OSError as error:  # such as a full disk under stdout, or a folder that may not be read
-        _fail(error, DMEError.exit_status, as_json)
+    except OSError as error:
+        if _reader_left(error):  # as in `dme export DIR | head`
+            leave(0)
+        _fail(error, DMEError.exit_status, as_json)  # such as a full disk under stdout
+
+
+def _hang_up(*_: object) -> None:
+    """A closed terminal is an interrupt. It may send several, which must not cut the clean-up short."""
+    signal.signal(signal.SIGHUP, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+def _prepare_streams() -> None:
+    for name in "stdout", "stderr":
+        if getattr(sys, name) is None:  # it was closed from the start
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a model writes what the terminal's encoding lacks
+    if sys.stderr and sys.stderr is sys.__stderr__:
+        lossy = io.BufferedWriter(_Lossy(sys.stderr.fileno(), "w", closefd=False))
+        sys.stderr = io.TextIOWrapper(lossy, sys.stderr.encoding, "backslashreplace", line_buffering=True)
 
 
 def _fail(error: Exception, status: int, as_json: bool) -> NoReturn:
