@@ -8,11 +8,15 @@ import yaml
 from ..errors import InputError
 
 MAX_BYTES = 16 * 2**20
-MAX_VALUES = 2_000_000  # aliases can make a small file stand for any number
+MAX_VALUES = 2_000_000
+MAX_DEPTH = 100
+_BETWEEN_DOCUMENTS = yaml.StreamStartToken, yaml.DirectiveToken, yaml.DocumentEndToken
 
 
 class Text(str):
     """A scalar or key as it was typed, and where."""
+
+    __slots__ = ("folder", "quoted", "where")
 
     where: str
     folder: Path  # relative paths start here
@@ -32,12 +36,8 @@ def like(origin: object, value: str) -> str:
     return Text(value, origin.where, origin.folder, origin.quoted) if isinstance(origin, Text) else value
 
 
-class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
-    """The C parser under Python's composer, which cannot overflow the stack. Untagged nodes get no tag."""
-
-    def __init__(self, stream: bytes | str) -> None:
-        yaml.CSafeLoader.__init__(self, stream)
-        yaml.composer.Composer.__init__(self)
+class _Loader(yaml.CSafeLoader):
+    """Untagged nodes get no tag. It would overflow the stack on a document that `_check_size` refuses."""
 
     def resolve(self, kind: object, value: object, implicit: object) -> str:
         return ""
@@ -85,11 +85,11 @@ def read_assignment(assignment: str) -> tuple[str, Any]:
 class _Document:
     def __init__(self, name: str, folder: Path, numbered: bool = False, last_wins: bool = False) -> None:
         self._name, self._folder, self._numbered, self._last_wins = name, folder, numbered, last_wins
-        self._values = 0
-        self._seen: dict[int, tuple[Any, int]] = {}
+        self._seen: dict[yaml.Node, Any] = {}
 
     def parse(self, source: bytes | str) -> Any:
         try:
+            self._check_size(source)
             node = _Loader(source).get_single_node()
             return None if node is None else self._value(node)
         except yaml.MarkedYAMLError as error:
@@ -100,22 +100,57 @@ class _Document:
             ) from error
         except yaml.reader.ReaderError as error:
             raise InputError(f"{self._name}: {error.reason} (byte {error.position}); save it as UTF-8") from error
-        except RecursionError as error:
-            raise InputError(f"{self._name}: nested too deeply") from error
+
+    def _check_size(self, source: bytes | str) -> None:
+        """Builds nothing. An alias counts in full, as a small file could otherwise stand for any amount."""
+        values = characters = deepest = 0
+        sizes: dict[str, tuple[int, int, int]] = {}  # the values, characters and levels of each anchor
+        opened: list[tuple[str | None, int, int, int]] = []
+        self._check_directives(_Loader(source))
+        loader: Any = _Loader(source)
+        for event in iter(loader.get_event, None):
+            if isinstance(event, yaml.ScalarEvent):
+                values, characters = values + 1, characters + len(event.value)
+                if event.anchor:
+                    sizes[event.anchor] = 1, len(event.value), 0
+            elif isinstance(event, yaml.AliasEvent):
+                size = sizes.get(event.anchor or "", (1, 0, 0))
+                values, characters = values + size[0], characters + size[1]
+                deepest = max(deepest, len(opened) + size[2])
+            elif isinstance(event, yaml.CollectionStartEvent):
+                opened.append((event.anchor, values, characters, deepest))
+                values, deepest = values + 1, len(opened)
+                if event.anchor:
+                    sizes[event.anchor] = 1, 0, MAX_DEPTH  # until it ends, an alias of it is a cycle
+            elif isinstance(event, yaml.CollectionEndEvent):
+                anchor, values_before, characters_before, deepest_before = opened.pop()
+                if anchor:
+                    sizes[anchor] = values - values_before, characters - characters_before, deepest - len(opened)
+                deepest = max(deepest, deepest_before)
+            elif isinstance(event, yaml.DocumentEndEvent):
+                self._check_directives(loader)  # those of a second document, which is then refused
+                break
+            if values > MAX_VALUES:
+                raise InputError(f"{self._name}: more than {MAX_VALUES:,} values")
+            if characters > MAX_BYTES:
+                raise InputError(f"{self._name}: its aliases stand for more than {MAX_BYTES // 2**20} MiB of text")
+            if deepest > MAX_DEPTH:
+                raise InputError(f"{self._where(event.start_mark)}: nested too deeply; the limit is {MAX_DEPTH} levels")
+
+    def _check_directives(self, loader: Any) -> None:
+        """Tags have no use here, and the parser takes quadratic time over their directives."""
+        while isinstance(token := loader.get_token(), _BETWEEN_DOCUMENTS):
+            if isinstance(token, yaml.DirectiveToken) and token.name == "TAG":
+                raise InputError(f"{self._where(token.start_mark)}: YAML tags are not read; remove the %TAG line")
 
     def _where(self, mark: Any) -> str:
         return f"{self._name}:{mark.line + 1}" if self._numbered and mark else self._name
 
     def _value(self, node: yaml.Node) -> Any:
-        """An alias is read once, and counted in full each time."""
-        before = self._values
-        if id(node) not in self._seen:
-            self._seen[id(node)] = self._read(node), self._values - before + 1
-        value, size = self._seen[id(node)]
-        self._values = before + size
-        if self._values > MAX_VALUES:
-            raise InputError(f"{self._name}: more than {MAX_VALUES:,} values")
-        return value
+        """An alias is read once."""
+        if node not in self._seen:
+            self._seen[node] = self._read(node)
+        return self._seen[node]
 
     def _read(self, node: yaml.Node) -> Any:
         where = self._where(node.start_mark)
