@@ -2,6 +2,7 @@ import math
 from collections import Counter
 from functools import cache
 from itertools import combinations_with_replacement, pairwise
+from statistics import fmean
 
 import pytest
 
@@ -65,21 +66,16 @@ def test_draws_approach_the_target_as_the_batch_grows():
     assert near < 0.05
 
 
-def test_the_bias_is_d_over_n():
-    """Theorem 1: q = π(1 + D/N) + o(1/N), where D = Σ π²/p − π/p."""
-    proposal = {"a": 0.2, "b": 0.3, "c": 0.3, "d": 0.2}
-    second_moment = sum(TARGET[text] ** 2 / chance for text, chance in proposal.items())
+@pytest.mark.parametrize(("n", "tolerance"), [(8, 0.12), (32, 0.35)])
+def test_the_bias_is_d_over_n(n, tolerance):
+    """Theorem 1: q = π(1 + D/N) + o(1/N), where D = Σ π²/p − π/p.
 
-    def error(n):
-        kernel = exact_kernel(proposal, n)
-        return max(
-            abs(n * (kernel[text] / TARGET[text] - 1) - (second_moment - TARGET[text] / chance))
-            for text, chance in proposal.items()
-        )
-
-    errors = [error(n) for n in (8, 16, 32)]
-    assert errors[0] > 1.8 * errors[1] > 1.8**2 * errors[2]
-    assert errors[2] < 0.03  # beside a largest |D| of 0.6
+    The draws' N(q/π − 1) is regressed on D. The tolerance is three standard errors, and 0.045 for the o(1/N).
+    """
+    second_moment = sum(TARGET[text] ** 2 / chance for text, chance in LOPSIDED.items())
+    d = {text: second_moment - TARGET[text] / chance for text, chance in LOPSIDED.items()}
+    variance = sum(TARGET[text] * d[text] ** 2 for text in d)
+    assert n * fmean(d[text] for text in selected(n)) / variance == pytest.approx(1, abs=tolerance)  # as Σ πD = 0
 
 
 def picks(children, n=4000, **settings):
