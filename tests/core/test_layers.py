@@ -11,7 +11,7 @@ PLUGINS = "strategies", "evaluators", "problems"
 PUBLIC = "dme_plugin", "dme_plugin.sandbox", "dme_plugin.testing"
 # Parts on one line may not import each other either.
 LAYERS = [
-    {"errors", "reasoning", "hookspecs", "blocking", "background"},
+    {"errors", "reasoning", "hookspecs", "blocking", "open_files"},
     {"seams", "builtin"},
     {"spec", "registry", "sandbox"},
     {"config", "journal", "observer"},
