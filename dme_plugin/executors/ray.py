@@ -6,6 +6,7 @@ import socket
 import threading
 import uuid
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -206,14 +207,14 @@ def _check(task: Any, parcel: node.Parcel, node_id: str) -> Any:
 async def _cancel(reference: Any) -> None:
     """A worker misses the request while it loads its first task, or if an evaluator blocks. Then it is killed."""
     import ray
+    from ray.exceptions import RayError
 
     ray.cancel(reference)
-    ended = asyncio.gather(asyncio.wrap_future(reference.future()), return_exceptions=True)
     try:
-        await asyncio.wait([ended], timeout=_CANCEL_SECONDS)
+        with suppress(RayError, TimeoutError):
+            await asyncio.wait_for(reference, _CANCEL_SECONDS)
     finally:
-        if not ended.done():
-            ray.cancel(reference, force=True)
+        ray.cancel(reference, force=True)  # which does nothing to a task that has ended
 
 
 async def _answer(reference: Any) -> node.Answer:

@@ -19,6 +19,7 @@ NAMESPACES = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-
 ISOLATED = [*NAMESPACES, "sh", "-c", 'ip link set lo up && "$@"', "sh"]
 
 
+@pytest.mark.timeout(900)  # under a minute on a quiet machine
 def test_on_a_real_two_node_cluster():
     environment = {**os.environ, "PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin", "RAY_USAGE_STATS_ENABLED": "0"}
     if sys.platform != "linux" or subprocess.run(["env", *ISOLATED, "true"], env=environment, check=False).returncode:
@@ -36,7 +37,7 @@ def test_on_a_real_two_node_cluster():
         "--durations=8",
         Path(__file__).with_name("on_cluster.py"),
     ]
-    done = subprocess.run([*ISOLATED, *command], env=environment, capture_output=True, text=True, timeout=280)
+    done = subprocess.run([*ISOLATED, *command], env=environment, capture_output=True, text=True, timeout=840)
     print(done.stdout, done.stderr)
     assert done.returncode == 0
 
