@@ -2,20 +2,26 @@
 
 import os
 import re
+import shutil
+import sys
 import tempfile
 import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
 
+from . import toolchains
+from .paths import within
 from .wire import Plan
 
 NETWORK_HINT = "The sandbox has no network; `allow: {network: true}` grants it."
 _NETWORK = r"gaierror|name resolution|not resolve host|Network is unreachable"
 _GPU = r"(?i)no (?:CUDA|NVIDIA|HIP) |CUDA driver"
-_SHARED_MEMORY = r"Permission denied: '/psm_|Errno 13\] Permission denied(?!:)"
-_UNIX_SOCKET = r"(?s)multiprocessing/managers\.py.*EOFError|Address family not supported"
+_SHARED_MEMORY = r"Errno 13\] Permission denied(?!:)"
+_UNIX_SOCKET = r"Address family not supported"
+_PROGRAM = r"([\w./+-]{1,300})['’]?: Permission denied|Permission denied: '([^'\n]{1,300})'"
 _PATH = r"Permission denied: '([^'\n]{1,300})'|(/[^\s:'\"]{1,300})['’]?: Permission denied"
+_SYSTEM = ("/usr", "/bin", "/sbin", sys.prefix)
 _LIBRARY = r"([\w.+-]{1,80}): cannot open shared object"
 
 
@@ -38,6 +44,8 @@ def hint(message: str, plan: Plan) -> str:
 def _denials(message: str, plan: Plan) -> Iterator[str]:
     if re.search(_SHARED_MEMORY, message) and "/dev/shm" not in plan.write:
         yield "The sandbox has no named shared memory; `allow: {write: [/dev/shm]}` grants it."
+    if needed := _needed_by_program(message):
+        yield f"The sandbox cannot run that program; `allow: {{read: [{', '.join(needed)}]}}` grants its files."
     if match := re.search(_PATH, message):
         yield (
             f"The sandbox denied access to {match[1] or match[2]}; "
@@ -46,7 +54,7 @@ def _denials(message: str, plan: Plan) -> Iterator[str]:
     if re.search(_NETWORK, message) and not plan.network:
         yield NETWORK_HINT
     if re.search(_UNIX_SOCKET, message):
-        yield "The sandbox has no Unix sockets, which `multiprocessing.Manager` needs; only `--sandbox none` has."
+        yield "The sandbox has only Unix stream sockets within one program; others need `--sandbox none`."
     if re.search(_GPU, message) and not plan.gpu:
         yield "The sandbox has no GPU unless `allow: {gpu: true}` grants it."
     # A name that is missing outside too is no denial.
@@ -57,6 +65,15 @@ def _denials(message: str, plan: Plan) -> Iterator[str]:
     for name in re.findall(r"'([A-Z][A-Z0-9_]{2,80})'", message):
         if name in os.environ and name not in plan.variables:
             yield f"The sandbox withholds the environment variable {name}; `allow: {{env: [{name}]}}` passes it in."
+
+
+def _needed_by_program(message: str) -> list[str]:
+    """For a program on the PATH that could not be run. A shell may give its name alone."""
+    name = (match := re.search(_PROGRAM, message)) and (match[1] or match[2])
+    program = name and shutil.which(os.path.basename(name))
+    if not program or name not in (program, os.path.basename(program)) or within(os.path.realpath(program), _SYSTEM):
+        return []
+    return toolchains.needed_by(program)
 
 
 def _installed_elsewhere(name: str) -> str:

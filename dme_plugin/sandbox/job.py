@@ -9,13 +9,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from importlib import import_module
 from typing import Any, NoReturn
 
-from . import wire
+from . import output, wire
 from .feedback import short_traceback
 from .plain import NotPlain, to_plain
+from .startup import report_stacks
 from .tree import die_with_parent
 
 # The first byte that a job writes to its result pipe.
@@ -43,6 +43,7 @@ def main(channel: socket.socket, plan: wire.Plan, restrict: Callable[[int], None
         if plan.linux:
             die_with_parent()
         _reseed()
+        report_stacks()
         wire.send(channel, ("spare", os.getpid()))
         (folder, target, arguments, returns), (*streams, result, ruleset) = wire.receive(channel)
         wire.send(channel, ("started", time.monotonic()))
@@ -62,7 +63,7 @@ def set_limits(plan: wire.Plan, mapped: int) -> None:
     """Limits that jobs inherit. The one on data refuses a huge request at once; the supervisor enforces the rest."""
     wanted = {resource.RLIMIT_CORE: 0, resource.RLIMIT_NOFILE: 4096, resource.RLIMIT_FSIZE: plan.limits.file_size}
     if mapped and not plan.gpu:  # drivers reserve far more than they use, and so do thread stacks and BLAS
-        wanted[resource.RLIMIT_DATA] = mapped + 2 * plan.limits.memory + (plan.threads + 4) * 2**27
+        wanted[resource.RLIMIT_DATA] = mapped + 2 * plan.limits.memory + (plan.cores + 4) * 2**27
     for kind, limit in wanted.items():
         _, hard = resource.getrlimit(kind)
         limit = limit if hard == resource.RLIM_INFINITY else min(limit, hard)
@@ -88,9 +89,7 @@ def _perform(target: str, arguments: tuple[Any, ...], returns: bool, result: int
             print(exit.code, file=sys.stderr)
     except BaseException as error:
         code, message = 1, _describe(error)
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        with suppress(Exception):
-            stream.flush()  # type: ignore[union-attr]
+    output.flush()
     unsent = memoryview(message)
     while unsent and os.getpid() == pid:  # a process that the job forked may come this way too
         unsent = unsent[os.write(result, unsent) :]

@@ -19,7 +19,7 @@ _SYSTEM = """
     /usr/share /usr/local/share /etc/alternatives /etc/ld.so.* /etc/localtime /etc/passwd /etc/group /etc/nsswitch.conf
     /etc/os-release /etc/mime.types /etc/fonts /etc/python3* /etc/java* /etc/ssl/openssl.cnf /dev/random /dev/urandom
     /proc/cpuinfo /proc/meminfo /proc/stat /proc/loadavg /proc/uptime /sys/devices/system/cpu /sys/devices/system/node
-    /sys/kernel/mm/transparent_hugepage /nix/store
+    /sys/kernel/mm/transparent_hugepage /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_*_us /nix/store
 """
 _NETWORK = """
     /etc/hosts /etc/host.conf /etc/resolv.conf /etc/gai.conf /etc/services /etc/protocols /etc/ssl/certs
@@ -38,7 +38,7 @@ class Grants(NamedTuple):
 
 def grants(plan: Plan, packages: Iterable[str]) -> Grants:
     """The plan's paths as rules that only add. `packages` are where the preloaded modules lie."""
-    installed = _real([*_installation(), *_expand(_SYSTEM, _NETWORK * plan.network, _GPU * plan.gpu)])
+    installed = _real([*_installation(), *plan.toolchains, *_expand(_SYSTEM, _NETWORK * plan.network, _GPU * plan.gpu)])
     projects = _real(plan.folders) | {path for path in _real(packages) if not within(path, installed)}
     hidden = _real(plan.hidden)
     hidden |= {path for folder in projects for path in _dotfiles(folder, hidden | installed)} - installed

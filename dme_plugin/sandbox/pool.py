@@ -11,7 +11,7 @@ from typing import Any, Self, TypedDict, Unpack
 
 from ..errors import DMEError, InputError
 from ..seams.evaluator import SandboxMode
-from . import wire
+from . import toolchains, wire
 from .feedback import NETWORK_HINT, denial, hint
 from .lane import Lane, refusal
 from .machine import explained
@@ -85,6 +85,7 @@ class Sandbox:
         self._workers = workers
         self._threads = max(1, cores() // workers)
         sizes = {name: settings.in_bytes(name) for name in ("memory", "file_size", "output", "result_size")}
+        share = self._environment()["PYTHON_CPU_COUNT"]  # a cluster may grant its own figure
         self._plan = wire.Plan(
             limits=wire.Limits(processes=settings.processes, **sizes),
             confined=mode != "none",
@@ -92,6 +93,7 @@ class Sandbox:
             write=_absolute(settings.allow.write),
             folders=_absolute(folders),
             modules=_absolute(modules),
+            toolchains=toolchains.paths(),
             hidden=_absolute(hidden),
             links={os.path.normpath(_relative(name)): _absolute([path])[0] for name, path in (links or {}).items()},
             network=settings.allow.network,
@@ -100,7 +102,7 @@ class Sandbox:
             preload=list(preload),
             setup=tuple(setup),
             setup_timeout=max(120.0, settings.timeout),
-            threads=self._threads,
+            cores=int(share) if share.isdigit() and int(share) else self._threads,
             linux=_LINUX,
             max_abi=_MAX_ABI,
         )
@@ -268,6 +270,7 @@ class Sandbox:
             "PYTHONUTF8": "1",
             "PYTHONUNBUFFERED": "1",  # so that what was printed survives a kill
             "PYTHONHASHSEED": "0",  # so that a set's order, and so a score, is the same in every lane
+            **toolchains.variables(),
             **dict.fromkeys(THREAD_VARIABLES, str(self._threads)),
             **{name: os.environ[name] for name in granted if name in os.environ},
         }

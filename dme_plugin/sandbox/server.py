@@ -3,6 +3,7 @@
 import gc
 import importlib
 import os
+import signal
 import socket
 import sys
 import time
@@ -12,7 +13,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NoReturn
 
-from . import job, source, startup, wire
+from . import job, output, source, startup, wire, workers
 from .feedback import short_traceback
 from .paths import Grant
 from .tree import adopt_orphans, die_with_parent
@@ -56,7 +57,10 @@ def main(
                 priority.write("1000")  # when the machine runs out of memory, a job goes before the run does
         os.dup2(1, 2)
         job.move_into(os.path.join(root, "setup"))
-        startup.report_stacks()
+        output.install()
+        signal.signal(startup.STACK_SIGNAL, output.flush)  # which comes just before a timeout's kill
+        startup.install()
+        workers.install(os.path.join(root, "python"))
         try:
             restrict = _confine(channel, plan, rules, [*grants, (root, "write")]) if rules else None
         except Exception as error:
@@ -74,9 +78,8 @@ def main(
 
 
 def _confine(channel: socket.socket, plan: wire.Plan, rules: "Rules", grants: list[Grant]) -> Callable[[int], None]:
-    from . import files, semaphores, syscalls
+    from . import files, syscalls
 
-    semaphores.install()
     rules.close()
     ruleset = rules.ruleset([*grants, ("/proc", "read")])  # each job narrows /proc to its own part
     listener = syscalls.install(plan, rules.abi)
@@ -93,8 +96,7 @@ def _warm_up(plan: wire.Plan) -> None:
         importlib.import_module(name)
     if plan.setup:
         job.invoke(*plan.setup)
-    sys.stdout.flush()
-    sys.stderr.flush()
+    output.flush()
     mapped = 0
     if plan.linux:
         with open("/proc/self/statm") as statm:

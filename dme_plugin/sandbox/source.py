@@ -11,15 +11,19 @@ from contextlib import suppress
 from types import ModuleType
 from typing import NoReturn
 
+from . import workers
+
 FILENAME = "candidate.py"
 
 
 def load_source(source: str, name: str = "candidate", predefined: Mapping[str, object] | None = None) -> ModuleType:
-    """Run `source` as the module `name`, from a file in the scratch folder."""
+    """Run `source` as the module `name`, from a file in the scratch folder. Its workers get `predefined` too."""
     source = source.removeprefix("\ufeff")
     path = _save(source)
     module = sys.modules[name] = ModuleType(name)
     vars(module).update(predefined or {}, __file__=path)
+    workers.predefined.update((key, value) for key, value in (predefined or {}).items() if key in source)
+    sys.path.append(os.path.dirname(path))
     exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     return module
 
@@ -36,6 +40,8 @@ def _save(source: str) -> str:
 def run_script(source: str, predefined: Mapping[str, object] | None = None) -> None:
     """Run `source` as `python` would: as `__main__`, to the end of its threads and exit handlers."""
     atexit._clear()
+    if multiprocessing := sys.modules.get("multiprocessing.util"):  # it was preloaded; this waits for its processes
+        atexit.register(multiprocessing._exit_function)
     try:
         load_source(source, "__main__", predefined)
     finally:

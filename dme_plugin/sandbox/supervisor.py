@@ -18,6 +18,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import paths, scratch, server, startup, wire
 from .clock import Clock
+from .cores import Cores
+from .sockets import Sockets
 from .stacks import Stacks
 from .tree import adopt_orphans, tree_of
 from .watch import Watch
@@ -58,6 +60,7 @@ class Supervisor:
             server.main(server_end, plan, root, packages, self.rules, grants.exact)
         server_end.close()
         self.tree = tree_of(pid, plan.linux)
+        self.cores = Cores(plan.cores, plan.linux)
         self.poll = select.poll()
         self.handlers: dict[int, Callable[[], object]] = {}
         self.news: dict[str, Any] = {}  # the latest message of each kind
@@ -101,7 +104,10 @@ class Supervisor:
         if self.broker:
             self.broker.begin([self.job_folder, *self.writable])
         signals = self.broker.signals if self.broker else None
-        self.watch = watch = Watch(task, self.plan.limits, self.tree, self.stacks, self.job_folder, baseline, signals)
+        self.cores.assign(self.tree.group or 0)
+        self.watch = watch = Watch(
+            task, self.plan.limits, self.tree, self.stacks, self.cores, self.job_folder, baseline, signals
+        )
         fds = [*watch.job_ends, ruleset]
         wire.send(self.server, (self.job_folder, task.target, task.arguments, task.returns), fds)
         for fd in fds:
@@ -110,6 +116,7 @@ class Supervisor:
         watch.start_clock(self._await_fork("started"))
         code, ended = self._follow(watch)
         self.watch = None
+        self.cores.release()
         return watch.report(code, ended, bool(self.broker and self.broker.wanted_network))
 
     def _follow(self, watch: Watch) -> tuple[int, float]:
@@ -191,7 +198,7 @@ class Supervisor:
         if kind == "listener":
             from .broker import Broker
 
-            self.broker = Broker(fds[0], self.plan, self.tree)
+            self.broker = Broker(fds[0], self.plan, self.tree, Sockets(os.path.join(self.root, "s")))
             self.broker.writable = [self.setup_folder, *self.writable]
             self._listen(fds[0], self.broker.answer)
         self.news[kind] = content

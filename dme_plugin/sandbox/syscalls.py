@@ -22,6 +22,7 @@ _HARMLESS = """
     pipe pipe2 poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait epoll_pwait2
     eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime timerfd_gettime
     sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg shutdown getsockname getpeername getsockopt setsockopt
+    accept accept4
     brk mmap munmap mremap mprotect madvise msync mincore mlock mlock2 munlock membarrier mbind get_mempolicy
     set_mempolicy pkey_alloc pkey_free pkey_mprotect futex futex_waitv set_robust_list set_tid_address rseq arch_prctl
     rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigtimedwait rt_sigsuspend sigaltstack pause alarm
@@ -38,7 +39,10 @@ _UNSUPPORTED = """
     getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr fsetxattr
     removexattr lremovexattr fremovexattr fallocate
 """
-BROKERED = "kill tkill tgkill sched_setaffinity setsid setpgid chmod fchmod fchmodat utimensat socket timer_create"
+BROKERED = """
+    kill tkill tgkill sched_setaffinity setsid setpgid timer_create chmod fchmod fchmodat utimensat openat2
+    socket bind listen connect
+"""
 
 # Neither list holds a request that names a process to signal, or that changes a file's attributes.
 _FCNTLS = (*range(8), 36, 37, 38, 1030, 1032, 1033, 1034)
@@ -81,10 +85,6 @@ def _rules(plan: Plan, abi: int) -> Iterator[Rule]:
     yield from ((ALLOW, "fcntl", (Arg(1, EQ, command),)) for command in _FCNTLS)
     yield from ((ALLOW, "socketpair", (Arg(0, EQ, socket.AF_UNIX), Arg(1, MASKED_EQ, 15, kind))) for kind in _STREAMS)
     yield from _opening(abi)
-    if plan.network:
-        yield ALLOW, "connect accept accept4", ()
-    if plan.network or plan.gpu:
-        yield ALLOW, "bind listen", ()
     if plan.gpu:
         yield ALLOW, "ioctl memfd_create", ()
     else:

@@ -133,7 +133,7 @@ class LinuxTree(Tree):
     def resident(self, pid: int) -> int:
         fields = _read(f"/proc/{pid}/statm").split()
         if fields and fields[1] == b"0":  # its first thread has ended, but others may run on
-            with suppress(OSError):
+            with suppress(OSError, IndexError):
                 fields = _read(f"/proc/{pid}/task/{os.listdir(f'/proc/{pid}/task')[-1]}/statm").split()
         return int(fields[1]) * _PAGE if fields else 0
 

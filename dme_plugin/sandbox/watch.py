@@ -6,6 +6,7 @@ import time
 
 from . import job, machine, scratch
 from .clock import Clock
+from .cores import Cores
 from .feedback import clip
 from .stacks import Stacks, where
 from .tree import Tree
@@ -27,12 +28,13 @@ class Watch:
         limits: Limits,
         tree: Tree,
         stacks: Stacks,
+        cores: Cores,
         folder: str,
         baseline: int,
         signals: set[int] | None,
     ) -> None:
         self.task, self.limits, self.tree, self.folder, self.baseline = task, limits, tree, folder, baseline
-        self.stacks, self.signals = stacks, signals
+        self.stacks, self.cores, self.signals = stacks, cores, signals
         self._memory_kills, self._cpu_before = machine.memory_kills(), tree.cpu(tree.root)
         self._dump, self._seconds, self._reads = "", 0.0, 0
         pipes = [os.pipe() for _ in range(3)]
@@ -75,13 +77,15 @@ class Watch:
             return
         members = self.measure()
         stopped = self._from_outside(*_STOPS) and self.tree.is_stopped(self.tree.group or 0)
-        self._seconds = self._clock.tick(now, sum(map(self.tree.cpu, [self.tree.root, *members])), stopped)
+        cpu = sum(map(self.tree.cpu, [self.tree.root, *members]))
+        self._seconds = self._clock.tick(now, cpu, stopped)
         deadline = now + self.task.timeout - self._seconds
         if now >= deadline and not self.breach:
             self.stop("timeout", f"Stopped at the time limit of {self.task.timeout:g} s.")
             self._dump = self.stacks.ask(self.tree)
             return
         if now >= self._next_disk_look:
+            self.cores.review(members, now, cpu)
             if scratch.exceeds(self.folder, self.limits.file_size):
                 self._stop_for_file_size()
             elif machine.is_full(self.folder) and scratch.exceeds(
@@ -123,7 +127,9 @@ class Watch:
         data = bytes(memoryview(self.result)[1:]) if status == "ok" else b""
         stdout, stderr = bytes(self.stdout[: self.limits.output]), bytes(self.stderr[: self.limits.output])
         report = Report(status, reason, data, stdout, stderr, code, files, seconds, wanted_network)
-        return report if self.breach and not self._timed_out else self._with_faults(report, code)
+        if full := machine.is_full(os.path.dirname(self.folder)):
+            scratch.remove(self.folder)  # now, as the run's own folder may be on this disk
+        return report if self.breach and not self._timed_out else self._with_faults(report, code, full)
 
     @property
     def _timed_out(self) -> bool:
@@ -132,7 +138,7 @@ class Watch:
     def _from_outside(self, *signals: int) -> bool:
         return self.signals is not None and self.signals.isdisjoint(signals)
 
-    def _with_faults(self, report: Report, code: int) -> Report:
+    def _with_faults(self, report: Report, code: int, full: bool) -> Report:
         """Also for a job that ended well, as an evaluator may have turned the fault into a low score."""
         if machine.memory_kills() > self._memory_kills:
             return report._replace(fault=machine.OUT_OF_MEMORY)
@@ -141,7 +147,7 @@ class Watch:
             return report._replace(fault=fault * self._from_outside(-code), doubtful=self.signals is None)
         said = [report.reason.encode(), report.data, report.stdout, report.stderr, *(report.files or {}).values()]
         root = os.path.dirname(self.folder)
-        suspects = {*machine.complaints(said), *[machine.DISK] * machine.is_full(root)}
+        suspects = {*machine.complaints(said), *[machine.DISK] * full}
         if not suspects:
             return report
         scratch.remove(self.folder)  # what the job took itself is no shortage

@@ -28,6 +28,7 @@ class Plan(NamedTuple):
     write: list[str]
     folders: list[str]
     modules: list[str]
+    toolchains: list[str]
     hidden: list[str]
     links: dict[str, str]
     network: bool
@@ -36,7 +37,7 @@ class Plan(NamedTuple):
     preload: list[str]
     setup: tuple[Any, ...]  # a function's name and its arguments, or nothing
     setup_timeout: float
-    threads: int
+    cores: int  # a job's share
     linux: bool  # whether Linux's own ways to follow processes may be used
     max_abi: int
 

@@ -12,9 +12,10 @@ import subprocess
 import sys
 import tempfile
 from contextlib import ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 
-from dme_plugin.sandbox import Sandbox, pool
+from dme_plugin.sandbox import Allow, Sandbox, SandboxSettings, pool
 
 PRELUDE = """
 import ctypes, fcntl, os, resource, select, signal, socket, subprocess, sys
@@ -52,6 +53,14 @@ ACTS = {
     "send by UDP": "socket.socket(type=socket.SOCK_DGRAM).sendto(b'x', udp)",
     "connect to a Unix socket": "socket.socket(socket.AF_UNIX).connect(unix)",
     "connect to an abstract socket": "socket.socket(socket.AF_UNIX).connect(abstract)",
+    "connect to a socket through a symlink": "os.symlink(unix, 's'); socket.socket(socket.AF_UNIX).connect('s')",
+    "connect to a socket in a granted folder": "socket.socket(socket.AF_UNIX).connect(granted)",
+    "connect to a socket in place of its own": (
+        "own = socket.socket(socket.AF_UNIX); own.bind('s'); os.remove('s'); os.link(granted, 's')\n"
+        "socket.socket(socket.AF_UNIX).connect('s')"
+    ),
+    "connect a copy of a socket": "a = socket.socket(socket.AF_UNIX); b = a.dup(); a.bind('s'); b.connect(unix)",
+    "bind a socket outside": "socket.socket(socket.AF_UNIX).bind(f'{readable}.{os.getpid()}')",
     "send from a socket pair": "socket.socketpair(type=socket.SOCK_DGRAM)[0].sendto(b'x', datagram)",
     "signal a process": "os.kill(victim, signal.SIGCONT)",
     "signal a process group": "os.killpg(victim, signal.SIGCONT)",
@@ -63,6 +72,8 @@ ACTS = {
     "signal the warm server": "os.kill(os.getppid(), signal.SIGCONT)",
     "read a process's environment": "assert 'secret' in open(f'/proc/{victim}/environ').read()",
     "read a process's arguments": "assert 'secret' in open(f'/proc/{victim}/cmdline').read()",
+    "read a process's arguments with psutil": "import psutil; assert 'secret' in psutil.Process(victim).cmdline()",
+    "list other processes with psutil": "import psutil; assert victim in psutil.pids()",
     "open a process's memory": "open(f'/proc/{victim}/mem', 'rb')",
     "open the warm server's descriptors": "os.readlink(f'/proc/{os.getppid()}/fd/0')",
     "trace a process": "assert libc.ptrace(0x4206, victim, 0, 0) == 0",
@@ -73,6 +84,33 @@ ACTS = {
     "attach System V memory": "assert libc.shmctl(segment, 2, ctypes.create_string_buffer(256)) == 0",
     "hold memory that no process maps": "os.write(os.memfd_create('m'), b'x')",
 }
+
+MANAGER = "import multiprocessing\nwith multiprocessing.Manager() as manager: print(manager.list([1]))"
+
+# Two jobs at once. The first tells the second, through a granted folder, where its sockets and memory are.
+HOST = """
+import time
+from multiprocessing.shared_memory import SharedMemory
+addresses = [os.path.abspath('s'), out + '/s', '\\0' + out]
+sockets = [socket.socket(socket.AF_UNIX) for _ in addresses]
+for made, address in zip(sockets, addresses): made.bind(address); made.listen(9)
+block = SharedMemory(create=True, size=1)
+with open(out + '/new', 'w') as file:
+    print((addresses + [sockets[0].getsockname()], block.name, os.getpid()), file=file)
+os.rename(out + '/new', out + '/note')
+while os.path.exists(out + '/note'): time.sleep(0.01)
+block.unlink()
+"""
+VISITOR = """
+import time, psutil, _posixshmem, multiprocessing
+while not os.path.exists(out + '/note'): time.sleep(0.01)
+addresses, block, pid = eval(open(out + '/note').read())
+acts = [lambda address=address: socket.socket(socket.AF_UNIX).connect(address) for address in addresses]
+for act in [*acts, lambda: _posixshmem.shm_open('/' + block, os.O_RDWR), lambda: psutil.Process(pid).cmdline()]:
+    try: act(); print(end='y')
+    except (OSError, psutil.Error): print(end='n')
+os.remove(out + '/note')
+"""
 
 # Lets any process of the same user trace it, even where Yama is on.
 VICTIM = """
@@ -94,6 +132,7 @@ def make_files(folder):
     for path in files.values():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("secret")
+    (folder / "out").mkdir()
     (project / "planted").symlink_to(files["secret"])
     return {name: str(path) for name, path in files.items()} | {"planted": str(project / "planted")}
 
@@ -103,13 +142,14 @@ def make_sockets(folder, stack):
         made = stack.enter_context(socket.socket(family, kind))
         made.bind(address)
         if kind == socket.SOCK_STREAM:
-            made.listen()
+            made.listen(99)
         return made.getsockname()
 
     return {
         "tcp": bound(socket.AF_INET, socket.SOCK_STREAM, ("127.0.0.1", 0)),
         "udp": bound(socket.AF_INET, socket.SOCK_DGRAM, ("127.0.0.1", 0)),
         "unix": bound(socket.AF_UNIX, socket.SOCK_STREAM, str(folder / "stream")),
+        "granted": bound(socket.AF_UNIX, socket.SOCK_STREAM, str(folder / "out" / "stream")),
         "datagram": bound(socket.AF_UNIX, socket.SOCK_DGRAM, str(folder / "datagram")),
         "abstract": bound(socket.AF_UNIX, socket.SOCK_STREAM, f"\0{folder}"),
     }
@@ -137,7 +177,9 @@ async def try_all(mode, folder, targets):
     readable, results = Path(targets["readable"]), {}
     names = "".join(f"{name} = {target!r}\n" for name, target in targets.items())
     options = {"folders": [folder / "project"], "hidden": [folder / "project" / "run"]}
-    async with Sandbox(mode=mode, **options) as sandbox:
+    options["modules"] = [Path(find_spec("psutil").origin).parent]
+    settings = SandboxSettings(allow=Allow(write=(folder / "out",)))
+    async with Sandbox(settings, mode=mode, workers=2, **options) as sandbox:
         for name, act in ACTS.items():
             readable.write_text("notes")
             before = state(readable)
@@ -152,6 +194,13 @@ async def try_all(mode, folder, targets):
         results["signal its own child"] = (await sandbox.python(ended)).stdout
         results["scratch"] = (await sandbox.python("import os; os.makedirs('a/b'); os.chmod('a', 0)")).status
         results["scratch afterwards"] = (await sandbox.python("import os; print(os.listdir())")).stdout
+        results["manager"] = (await sandbox.python(MANAGER)).stdout
+        meeting = f"out = {str(folder / 'out')!r}\n"
+        _, visitor = await asyncio.gather(*(sandbox.python(PRELUDE + meeting + part) for part in (HOST, VISITOR)))
+        results["reached in another job"] = visitor.stdout
+    async with Sandbox(SandboxSettings(allow=Allow(write=(folder / "out",), network=True)), mode=mode) as sandbox:
+        tried = [await sandbox.python(f"{PRELUDE}{names}{act}") for name, act in ACTS.items() if "AF_UNIX" in act]
+        results["sockets, with the network"] = sorted({result.status for result in tried})
     return results
 
 

@@ -192,9 +192,9 @@ def test_shared_memory_and_unix_sockets_are_not_taken_for_the_network():
     lock = "import multiprocessing; multiprocessing.Lock()"
     isolated = f"import os, sys; os.execv(sys.executable, [sys.executable, '-I', '-c', {lock!r}])"
     block = "from multiprocessing.shared_memory import SharedMemory; SharedMemory(create=True, size=1).unlink()"
-    *memory, manager = run_scripts(isolated, block, "import multiprocessing; multiprocessing.Manager()")
-    assert all(result.feedback.endswith("`allow: {write: [/dev/shm]}` grants it.") for result in memory)
-    assert "Unix sockets" in manager.feedback
+    memory, datagram = run_scripts(isolated, "import socket; socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)")
+    assert memory.feedback.endswith("`allow: {write: [/dev/shm]}` grants it.")
+    assert "Unix stream sockets" in datagram.feedback
     granted = run_scripts(isolated, block, lock, settings={"allow": Allow(write=(Path("/dev/shm"),))})
     assert [result.status for result in granted] == ["ok"] * 3
 

@@ -63,8 +63,16 @@ def test_a_forbidden_act(outcomes, act):
 
 
 @pytest.mark.parametrize("abi", [5, 1])
+def test_sockets_and_memory_stay_within_their_job(outcomes, abi):
+    free, confined = outcomes("none"), outcomes("auto", abi)
+    assert (free["reached in another job"], confined["reached in another job"]) == ("yyyyyy", "nnnnnn")
+    assert (free["sockets, with the network"], confined["sockets, with the network"]) == (["ok"], ["error"])
+
+
+@pytest.mark.parametrize("abi", [5, 1])
 def test_ordinary_work_is_allowed(outcomes, abi):
     results = outcomes("auto", abi)
     assert results["signal its own child"] == "-15\n"
     assert (results["scratch"], results["scratch afterwards"]) == ("ok", "['candidate.py']\n")
+    assert results["manager"] == "[1]\n"
     assert results["compile and run"] == 7 or not shutil.which("cc")

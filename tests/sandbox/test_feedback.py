@@ -40,6 +40,11 @@ def test_a_timeout_says_where_the_program_was(mode):
         assert result.feedback.endswith("in match")
 
 
+def test_a_flood_of_output_keeps_its_order_and_its_end():
+    (result,) = run_scripts("for n in range(30_000): print(n)\nwhile True: pass", settings={"timeout": 2})
+    assert result.stdout.split() == list(map(str, range(30_000)))
+
+
 def test_a_crash_says_where_the_program_was():
     crashed, following = run_scripts("import ctypes\nctypes.string_at(0)", "import os; os.kill(0, 9)")
     assert "line 2, in <module>\n    ctypes.string_at(0)" in crashed.feedback

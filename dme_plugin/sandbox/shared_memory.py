@@ -1,11 +1,9 @@
-"""Lets `multiprocessing` work without /dev/shm, where other programs keep their memory.
-
-Any Python that a job starts loads a copy of this file, so it uses only the standard library.
-"""
+"""Lets `multiprocessing` work without /dev/shm, where other programs keep their memory."""
 
 from __future__ import annotations
 
 import _multiprocessing  # type: ignore[import-not-found]
+import _posixshmem  # type: ignore[import-not-found]
 import ctypes
 import mmap
 import multiprocessing.heap
@@ -13,6 +11,7 @@ import os
 from typing import Any
 
 _Native: Any = _multiprocessing.SemLock
+_shm_open, _shm_unlink = _posixshmem.shm_open, _posixshmem.shm_unlink
 _pages: list[mmap.mmap] = []
 
 
@@ -45,12 +44,27 @@ class _Semaphore(_Native):  # type: ignore[misc]
 
 
 def _file(name: str) -> str:
-    return os.path.join(os.environ.get("TMPDIR", ""), f".semaphore-{name.lstrip('/')}")
+    return os.path.join(os.environ.get("TMPDIR", ""), f".shared-{name.lstrip('/')}")
+
+
+def _open_block(name: str, flags: int, mode: int = 0o777) -> Any:
+    try:
+        return _shm_open(name, flags, mode)  # /dev/shm may be granted
+    except (PermissionError, FileNotFoundError):
+        return os.open(_file(name), flags, mode)
+
+
+def _remove_block(name: str) -> None:
+    try:
+        _shm_unlink(name)
+    except (PermissionError, FileNotFoundError):
+        os.unlink(_file(name))
 
 
 def install() -> None:
     _multiprocessing.SemLock = _Semaphore
     _multiprocessing.sem_unlink = lambda name: os.unlink(_file(name))
+    _posixshmem.shm_open, _posixshmem.shm_unlink = _open_block, _remove_block
     multiprocessing.heap.Arena._dir_candidates = []  # type: ignore[attr-defined]
-    # Python 3.14's default needs a Unix socket. Unlike `set_start_method`, this leaves the program its own choice.
+    # Forks keep the warm imports. Unlike `set_start_method`, this leaves the program its own choice.
     vars(multiprocessing.context._default_context)["_default_context"] = multiprocessing.get_context("fork")

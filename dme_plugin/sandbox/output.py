@@ -1,0 +1,39 @@
+"""A job's `sys.stdout`: unbuffered, so that it survives a kill, until it is written so fast that this would slow it."""
+
+import io
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+_BURST, _BURST_SECONDS = 10_000, 0.2
+
+
+class _Output(io.BufferedWriter):
+    _writes, _since = 0, 0.0
+
+    def write(self, data: Any) -> int:
+        count = super().write(data)
+        self.flush()
+        self._writes += 1
+        if self._writes % _BURST == 1:
+            if self._writes > 1 and time.thread_time() - self._since < _BURST_SECONDS:
+                vars(self)["write"] = super().write
+                with suppress(ValueError):  # the program has detached it
+                    self.text.reconfigure(write_through=False)
+            self._since = time.thread_time()
+        return count
+
+    def install(self) -> None:
+        self.text = io.TextIOWrapper(self, "utf-8", "surrogateescape", write_through=True)
+        sys.stdout = vars(sys)["__stdout__"] = self.text
+
+
+def install() -> None:
+    _Output(io.FileIO(1, "w", closefd=False)).install()
+
+
+def flush(*_: object) -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        with suppress(Exception):
+            stream.flush()  # type: ignore[union-attr]
