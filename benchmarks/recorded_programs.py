@@ -2,8 +2,8 @@
 
     python benchmarks/recorded_programs.py CHECKOUT [--skip 150 --count 50]
 
-CHECKOUT is a copy of github.com/inter-co/science-codeevolve (Apache-2.0). Each program is judged by its task's own
-`evaluate.py`, under the `command` evaluator, on one core. The programs use JAX, Optax, Numba, joblib and DEAP.
+CHECKOUT is a copy of github.com/inter-co/science-codeevolve (Apache-2.0). Each program is loaded as the `function`
+evaluator loads it, on one core, and judged by its task's own `evaluate.py`. They use JAX, Optax, Numba and DEAP.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from dme_plugin.sandbox import Sandbox, SandboxSettings
+from dme_plugin.sandbox import SCIENTIFIC, Sandbox, SandboxSettings
 
 FEATURES = {
     "jax": r"import jax",
@@ -31,6 +31,12 @@ FEATURES = {
     "multiprocessing": r"(?:import|from) multiprocessing",
     "deap": r"(?:import|from) deap",
 }
+JUDGE = """
+import runpy
+from dme_plugin.sandbox.source import load_source
+load_source(code)
+runpy.run_path("evaluate.py")["evaluate"]("candidate.py", "results.json")
+"""
 
 
 class Program(NamedTuple):
@@ -83,9 +89,8 @@ def in_turn(programs, seed):
 
 
 async def judge(sandbox, program):
-    files = {"evaluate.py": (program.task / "input/evaluate.py").read_text(), "program.py": program.code}
-    command = ["python", "evaluate.py", "program.py", "results.json"]
-    return await sandbox.run(command, files=files, collect=["results.json"])
+    files = {"evaluate.py": (program.task / "input/evaluate.py").read_text()}
+    return await sandbox.call("builtins:exec", JUDGE, {"code": program.code}, files=files, collect=["results.json"])
 
 
 async def main(options):
@@ -96,7 +101,7 @@ async def main(options):
     print(f"{options.recorded:g} s, {len(quick) - len(runnable)} that need a missing package")
     statuses, kinds = Counter(), Counter()
     settings = SandboxSettings(timeout=options.timeout)
-    async with Sandbox(settings, workers=len(os.sched_getaffinity(0))) as sandbox:
+    async with Sandbox(settings, workers=len(os.sched_getaffinity(0)), preload=SCIENTIFIC) as sandbox:
         for number, program in list(enumerate(in_turn(runnable, options.seed)))[options.skip :][: options.count]:
             result = await judge(sandbox, program)
             status = "valid" if result.status == "ok" and result.files else result.status

@@ -1,11 +1,13 @@
 """A job's `sys.stdout`: unbuffered, so that it survives a kill, until it is written so fast that this would slow it."""
 
 import io
+import signal
 import sys
 import time
 from contextlib import suppress
 from typing import Any
 
+FLUSH_SIGNAL = signal.SIGWINCH  # sent just before a timeout's kill; other programs ignore it
 _BURST, _BURST_SECONDS = 10_000, 0.2
 
 
@@ -31,6 +33,7 @@ class _Output(io.BufferedWriter):
 
 def install() -> None:
     _Output(io.FileIO(1, "w", closefd=False)).install()
+    signal.signal(FLUSH_SIGNAL, flush)
 
 
 def flush(*_: object) -> None:

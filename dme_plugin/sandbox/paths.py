@@ -47,8 +47,10 @@ def grants(plan: Plan, packages: Iterable[str]) -> Grants:
     writable = _real([*plan.write, *_expand("/dev/null /dev/zero /dev/full", _GPU_DEVICES * plan.gpu)])
     above_hidden = {parent for path in hidden for parent in _parents(path)}
     wanted: list[tuple[set[str], Access]] = [(readable, "read"), (writable, "write")]
-    broad = [(path, access) for paths, access in wanted for path in paths]
-    return Grants([rule for path, access in broad for rule in _around(path, access, hidden, above_hidden)], broad)
+    exact = [rule for paths, access in wanted for path in paths for rule in _around(path, access, hidden, above_hidden)]
+    tops = {path if within(path, ["/proc"]) else "/".join(path.split("/")[:2]) for path in readable}
+    wanted[0] = tops, "read"  # every job pays for each rule
+    return Grants(exact, [(path, access) for paths, access in wanted for path in paths])
 
 
 def within(path: str, folders: Iterable[str]) -> bool:

@@ -62,7 +62,9 @@ def exceeds(folder: str, limit: int) -> bool:
 
 
 def remove(folder: str) -> None:
-    with suppress(OSError):
+    with suppress(OSError):  # usually it holds a file or two
+        for name in os.listdir(folder):
+            os.unlink(f"{folder}/{name}")
         return os.rmdir(folder)
     try:
         shutil.rmtree(folder)

@@ -3,7 +3,6 @@
 import gc
 import importlib
 import os
-import signal
 import socket
 import sys
 import time
@@ -58,7 +57,6 @@ def main(
         os.dup2(1, 2)
         job.move_into(os.path.join(root, "setup"))
         output.install()
-        signal.signal(startup.STACK_SIGNAL, output.flush)  # which comes just before a timeout's kill
         startup.install()
         workers.install(os.path.join(root, "python"))
         try:

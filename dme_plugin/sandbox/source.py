@@ -32,8 +32,8 @@ def _save(source: str) -> str:
     path = os.path.join(tempfile.gettempdir(), FILENAME)
     if os.path.lexists(path):
         path = os.path.join(tempfile.mkdtemp(), FILENAME)
-    with open(path, "x", encoding="utf-8", errors="replace", newline="") as file:
-        file.write(source)
+    with open(path, "xb") as file:
+        file.write(source.encode(errors="replace"))
     return path
 
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from . import scratch
 from .feedback import clip, short_paths
+from .output import FLUSH_SIGNAL
 from .startup import STACK_SIGNAL, STACKS
 from .tree import Tree
 
@@ -40,6 +41,7 @@ class Stacks:
         for pid in pids[:3]:
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, STACK_SIGNAL)
+                os.kill(pid, FLUSH_SIGNAL)
                 wait = _PATIENCE
                 while (left := give_up - time.monotonic()) > 0 and select.select([self._pipe], [], [], min(wait, left))[
                     0

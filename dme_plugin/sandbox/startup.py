@@ -35,7 +35,7 @@ def report_stacks() -> None:
     """Have this process and its forks say where they are when they are asked, and when they crash."""
     if os.access(os.environ.get(STACKS, ""), os.W_OK):
         pipe = os.open(os.environ[STACKS], os.O_WRONLY | os.O_NONBLOCK)
-        faulthandler.register(STACK_SIGNAL, pipe, chain=callable(signal.getsignal(STACK_SIGNAL)))
+        faulthandler.register(STACK_SIGNAL, pipe)
         faulthandler.enable(pipe)
 
 

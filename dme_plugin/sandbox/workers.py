@@ -54,7 +54,7 @@ class _Carrier(str):
         }
         pickled = {}
         for name, value in predefined.items():
-            import cloudpickle
+            import cloudpickle  # type: ignore[import-untyped]
 
             with suppress(Exception):
                 pickled[name] = cloudpickle.dumps(value)
