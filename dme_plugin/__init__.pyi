@@ -25,6 +25,7 @@ from .seams.model import Capabilities, Message, Model, ModelContext, Prompt, Rep
 from .seams.settings import Count, Fraction, NonNegative, Positive, Settings
 from .seams.strategy import (
     Candidate,
+    Evaluate,
     Instruct,
     Needs,
     PolicyGradient,
@@ -52,6 +53,7 @@ __all__ = [
     "ContextOverflow",
     "Count",
     "DMEError",
+    "Evaluate",
     "Evaluator",
     "EvaluatorContext",
     "Executor",

@@ -9,10 +9,10 @@ from .blocking import blocking
 from .config.problems import ProblemSource
 from .config.resolve import resolve
 from .journal.result import Result
-from .loop.runs import resume_run, start_run
-from .loop.sitting import Host
 from .observer import Observer
 from .pipelines import host_for
+from .runs.assembly import Host
+from .runs.start import resume_run, start_run
 
 
 async def arun(
@@ -35,7 +35,7 @@ def run(problem: ProblemSource, **settings: Any) -> Result:
 
 
 async def aresume(run_dir: str | PathLike[str], *, observers: Sequence[Observer] = (), **settings: Any) -> Result:
-    """Go on with a run. Its budget, caps, endpoint, concurrency and executor may change."""
+    """Go on with a run. Any setting may change that leaves its scores as they are."""
     return await resume_run(Path(run_dir), settings, host_for(Path(run_dir), observers))
 
 

@@ -18,9 +18,11 @@ class Progress:
     counts: Counter[str] = field(default_factory=Counter)  # evaluated samples by status
     best: Candidate | None = None
     usage: Usage = field(default_factory=Usage)
-    seconds: float = 0.0  # over all sittings
+    seconds: float = 0.0  # across resumes
     sampling: int = 0  # samples that wait for the model
     evaluating: int = 0  # samples that wait for the evaluator
+    arriving: int = 0  # tokens so far of the replies under way
+    confirming: bool = False  # the search is over, and its best is being measured
 
     @property
     def samples(self) -> int:
@@ -28,7 +30,10 @@ class Progress:
 
 
 class Observer:
-    """Its methods run in the loop, so keep them quick. Raise `StopRun` to end the run once open requests finish."""
+    """Its methods run in the loop, so keep them quick. Raise `StopRun` to end the run once open requests finish.
+
+    A `DMEError` ends it as an error. An observer that raises anything else is dropped.
+    """
 
     def on_start(self, progress: Progress) -> None:
         """The checks have passed and nothing is spent yet. Called again on resuming, with earlier work counted."""

@@ -9,6 +9,7 @@ from .seams.settings import Count, NonNegative, Positive, Settings
 from .seams.strategy import Goal
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
+DEFAULT_MAX_TOKENS = 4096
 
 
 class Part(Struct, frozen=True):
@@ -42,6 +43,8 @@ class Problem(Struct, frozen=True):
     references: dict[str, float] = {}
     source: str | None = None  # the built-in name or file that it came from
     overrides: tuple[str, ...] = ()  # keys whose values came from elsewhere
+    more_initial: tuple[str, ...] = ()  # any further starting programs
+    holdout: Part | None = None  # the evaluator for the final figure
 
 
 class Search(Settings, frozen=True):
@@ -64,6 +67,9 @@ class Search(Settings, frozen=True):
     max_total_tokens: Count | None = None
     max_cost: Positive | None = None  # US dollars
     max_time: Positive | None = None  # seconds
+    confirm: bool = True  # look for noise, and evaluate contenders again if there is any
+    memory: bool | None = None  # in the prompt; by default as the strategy prefers
+    hint: str = ""  # follows the problem's prompt
 
     @property
     def replies_at_once(self) -> int:

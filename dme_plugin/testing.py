@@ -21,6 +21,7 @@ from .registry import registry
 from .seams.settings import settings_type
 from .seams.strategy import (
     Candidate,
+    Evaluate,
     Goal,
     Instruct,
     Propose,
@@ -72,7 +73,7 @@ class _Loop:
             assert all(self._strategy.ask() is None for _ in range(idle_asks)), "ask() stopped waiting before a tell"
         elif isinstance(request, Propose | Instruct):
             assert request.n >= 1, "a request needs at least one sample"
-        else:
+        elif not isinstance(request, Evaluate):
             needed = self._needs.rescoring if isinstance(request, Rescore) else self._needs.training
             assert isinstance(request, Rescore | Train) and needed, f"needs() does not cover {request!r:.200}"
         return request
@@ -88,6 +89,8 @@ class _Loop:
     def results(self, request: Request) -> list[Candidate]:
         if isinstance(request, Train):
             return []
+        if isinstance(request, Evaluate):
+            return [request.candidate]
         if isinstance(request, Rescore):
             return [replace(request.candidate, logprob=-self._rng.uniform(1, 9))]
         return [self._child(request, next(self._ids)) for _ in range(request.n)]
@@ -116,7 +119,7 @@ class StrategyContract:
         self, *, batch: int = 4, beta: float = 10.0, goal: Goal = "maximize", initial: Candidate | None = None
     ) -> Strategy:
         kind = registry().get("strategies", self.strategy) if isinstance(self.strategy, str) else self.strategy
-        context = StrategyContext(Random(1), batch, beta, goal, initial, vocabulary=50)
+        context = StrategyContext(Random(1), batch, beta, goal, initial, vocabulary=50, logprobs_checked=True)
         made: Strategy = kind(convert(dict(self.options), settings_type(kind)), context)
         return made
 

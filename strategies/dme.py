@@ -22,7 +22,10 @@ class DistributionMatching(Chain):
         self._weigher = Weigher(settings, context)
 
     def needs(self) -> Needs:
-        return Needs(logprobs=self._weigher.needs_logprobs)
+        return Needs(
+            logprobs=(weighs := self._weigher.needs_logprobs),
+            whole_replies=weighs and not self.settings.path_marginalization,
+        )
 
     def step(self, children: Sequence[Candidate]) -> tuple[Candidate | None, tuple[Weight, ...]]:
         weighed = self._weigher.weigh(children)

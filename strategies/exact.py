@@ -25,7 +25,7 @@ class IteratedSIR(Chain):
         self._held: list[Candidate] = []  # never the starting program, which the model did not propose
 
     def needs(self) -> Needs:
-        return Needs(logprobs=True)
+        return Needs(logprobs=True, whole_replies=not self.settings.path_marginalization, exact=True)
 
     def request(self) -> Request:
         return children_of(self.context.initial, self.context.batch)
@@ -51,7 +51,7 @@ class MetropolisHastings(Chain):
         self._proposed: Candidate | None = None
 
     def needs(self) -> Needs:
-        return Needs(logprobs=True, rescoring=True)
+        return Needs(logprobs=True, rescoring=True, exact=True)
 
     def request(self) -> Request:
         if self.current and self._proposed:
@@ -74,7 +74,5 @@ class MetropolisHastings(Chain):
             if not self._started:
                 self._started = True
                 return child, ()
-            # The loop stands an ancestor in for a parent that is too long. That is no move from the current state.
-            if self.current and (child.parent == self.current.id or child.id == 0):
-                self._proposed = child
+            self._proposed = child
         return self.current, ()

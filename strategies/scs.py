@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from dme_plugin import Candidate, Count, Instruct, Propose, Request, Settings, Strategy, StrategyContext
 
-from .chain import children_of, scored
+from .chain import children_of, scored, unanswerable
 
 _QUOTED = 2000  # characters of an instruction's best answer
 
@@ -29,6 +29,7 @@ class SequentialConditionedSampling(Strategy):
         super().__init__(settings, context)
         self._queue: deque[Request] = deque()
         self._open = 0
+        self._shown = settings.shown  # fewer, once so many have not fitted
         self._generation: list[Candidate] = []  # the valid programs or tried instructions so far
         self._instructions: dict[str | None, Candidate] = {}
 
@@ -46,7 +47,7 @@ class SequentialConditionedSampling(Strategy):
         self._generation, self._instructions = [], {}
 
         def shown() -> tuple[Candidate, ...]:
-            return tuple(self.context.rng.sample(last, min(self.settings.shown, len(last))))
+            return tuple(self.context.rng.sample(last, min(self._shown, len(last))))
 
         if self.settings.form == "prompt":
             return [Instruct(1, shown()) for _ in range(self.settings.prompts)]
@@ -56,6 +57,8 @@ class SequentialConditionedSampling(Strategy):
 
     def tell(self, request: Request, results: Sequence[Candidate]) -> None:
         self._open -= 1
+        if unanswerable(results) and (parents := getattr(request, "parents", ()))[1:]:
+            self._shown = min(self._shown, len(parents) - 1)
         if isinstance(request, Instruct):
             self._try(results)
         elif self.settings.form == "program":

@@ -24,6 +24,7 @@ class Weigher:
         self._settings = settings
         self._context = context
         self._cost_per_token = 0.0
+        self._has_weighed = context.logprobs_checked or not self.needs_logprobs
         if settings.length_prior:
             vocabulary = context.vocabulary if settings.vocabulary is None else settings.vocabulary
             if vocabulary is None or vocabulary < 1:
@@ -43,6 +44,13 @@ class Weigher:
             and math.isfinite(log_reward)
             and (span := self._span(child)) is not None
         ]
+        self._has_weighed = self._has_weighed or bool(usable)
+        if not self._has_weighed and any(child.score is not None for child in children):
+            wanted = "`logprob`" if self._settings.path_marginalization else "`reply_logprob`"
+            raise InputError(
+                f"no valid candidate has a {wanted}{' and a token count' * self._settings.length_prior}, so none can "
+                "be weighted. Give them, or use the archive strategy, which needs none"
+            )
         # Subtracting first keeps log p from being rounded away beside β·log R.
         top = max((log_reward for _, log_reward, _, _ in usable), default=0.0)
         beta, alpha = self._context.beta, self._settings.alpha

@@ -19,6 +19,7 @@ BaseUrl = Annotated[list[str] | None, _flag("The model's endpoint. Repeat it for
 Scorer = Annotated[str | None, _flag("An open model that gives log-probs for one that has none.", "PROVIDER/NAME")]
 Strategy = Annotated[str | None, _flag("How parents are chosen. Default: dme.", "NAME")]
 Agent = Annotated[str | None, _flag("How a parent becomes a child: default, edit, tools or command.", "NAME")]
+Hint = Annotated[str | None, _flag("Text to add to the prompt.", "TEXT")]
 Samples = Annotated[str | None, _flag("The run's total budget of model samples.", "N")]
 Batch = Annotated[str | None, _flag("Children of each parent.", "N")]
 Chains = Annotated[str | None, _flag("Independent chains, which share the budget.", "N")]

@@ -1,5 +1,6 @@
 """The live display of a run, on stderr."""
 
+import threading
 import time
 from datetime import timedelta
 
@@ -9,7 +10,6 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 
 from ..observer import Observer, Progress
-from ..seams.strategy import Selection
 from .terminal import harmless, warn
 
 _LOG_SECONDS = 10.0
@@ -21,11 +21,12 @@ class ProgressDisplay(Observer):
     def __init__(self) -> None:
         self._console = Console(stderr=True)
         self._live: Live | None = None
+        self._finished = threading.Event()
         self.progress: Progress | None = None
 
     def on_start(self, progress: Progress) -> None:
         self.progress = progress
-        self._began = self._logged = time.monotonic()
+        self._began = time.monotonic()
         self._earlier = progress.samples
         warn(_plan(progress))
         if progress.samples >= progress.spec.search.samples:
@@ -35,15 +36,22 @@ class ProgressDisplay(Observer):
         if self._console.is_terminal:
             self._live = Live(get_renderable=self._draw, console=self._console, transient=True, redirect_stdout=False)
             self._live.start()
-
-    def on_step(self, chain: int, step: int, selection: Selection | None) -> None:
-        if not self._live and time.monotonic() - self._logged >= _LOG_SECONDS:
-            self._logged = time.monotonic()
-            warn(" | ".join(self._lines()))
+        else:
+            threading.Thread(target=self._log, daemon=True).start()
 
     def on_finish(self) -> None:
+        self._finished.set()
         if self._live:
             self._live.stop()
+
+    def _log(self) -> None:
+        """On a clock of its own, as one step may take minutes. A line that says nothing new is left out."""
+        said = None
+        while not self._finished.wait(_LOG_SECONDS):
+            lines = self._lines()
+            if (news := (lines[0].partition("/")[0], *lines[1:])) != said:
+                said = news
+                warn(" | ".join(lines))
 
     def _draw(self) -> RenderableType:
         assert self.progress
@@ -58,15 +66,23 @@ class ProgressDisplay(Observer):
         rate = (done - self._earlier) / max(time.monotonic() - self._began, 1e-3)
         left = timedelta(seconds=round((budget - done) / rate)) if rate else "unknown"
         failures = ", ".join(f"{status} {n:,}" for status, n in counts.items() if status not in ("ok", "instruction"))
-        slower = "evaluator" if progress.evaluating > progress.sampling else "model"
         tokens = progress.usage.prompt_tokens + progress.usage.completion_tokens
         return [
             f"{done:,}/{budget:,} samples, {rate:.3g}/s, time left {left}, {tokens:,} tokens"
             + (f", ${progress.usage.cost:.4f}" if progress.usage.cost else ""),
             f"best {best.score:.10g}: {' '.join(best.text[:60].split())}" if best else "best: none yet",
             f"failures: {failures or 'none'}",
-            f"waiting on the {slower} ({progress.sampling} being sampled, {progress.evaluating} being evaluated)",
+            _activity(progress),
         ]
+
+
+def _activity(progress: Progress) -> str:
+    if progress.confirming:
+        return "measuring the best"
+    arriving = f" ({progress.arriving:,} tokens so far)" if progress.arriving else ""
+    parts = [f"{progress.sampling} being sampled{arriving}"] * bool(progress.sampling)
+    parts += [f"{progress.evaluating} being evaluated"] * bool(progress.evaluating)
+    return ", ".join(parts) or "between steps"
 
 
 def _plan(progress: Progress) -> str:

@@ -35,8 +35,8 @@ def run(
     with command(as_json=as_json):
         from ..blocking import blocking
         from ..config.resolve import resolve
-        from ..loop.runs import start_run
-        from ..loop.sitting import Host
+        from ..runs.assembly import Host
+        from ..runs.start import start_run
         from .summary import follow
 
         settings = flags.given_settings(
@@ -65,7 +65,14 @@ def run(
 def resume(
     run_dir: flags.RunDir,
     samples: flags.Samples = None,
+    model: Annotated[str | None, Option(help="Another model.", metavar="PROVIDER/NAME")] = None,
     base_url: flags.BaseUrl = None,
+    scorer: flags.Scorer = None,
+    strategy: Annotated[str | None, Option(help="Another strategy.", metavar="NAME")] = None,
+    agent: flags.Agent = None,
+    hint: flags.Hint = None,
+    batch: flags.Batch = None,
+    beta: flags.Beta = None,
     concurrency: flags.Concurrency = None,
     workers: flags.Workers = None,
     executor: flags.Executor = None,
@@ -73,18 +80,25 @@ def resume(
     assignments: flags.Set = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Go on with a run, perhaps with a larger budget."""
+    """Go on with a run, perhaps with a larger budget, a hint or other settings."""
     with command(as_json=as_json):
         from ..blocking import blocking
-        from ..loop.runs import resume_run
         from ..pipelines import host_for
+        from ..runs.start import resume_run
         from .summary import follow
 
         _refuse_study(run_dir)
         settings = flags.given_settings(
             assignments,
             samples=samples,
+            model=model,
             base_url=base_url,
+            scorer=scorer,
+            strategy=strategy,
+            agent=agent,
+            hint=hint,
+            batch=batch,
+            beta=beta,
             concurrency=concurrency,
             workers=workers,
             executor=executor,

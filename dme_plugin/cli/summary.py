@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from ..journal.best import Best
 from ..journal.result import Result, show
 from ..observer import Observer
 from .progress import ProgressDisplay
@@ -26,12 +27,29 @@ def print_result(result: Result, *, as_json: bool) -> None:
     if result.verdict.weights != "unused":
         rows["Weights"] = "; ".join([result.verdict.weights, *result.verdict.notes])
     if result.references:
-        rows["Compare"] = f"\n{'':10}".join(f"{value!r} {label}" for label, value in result.references.items())
-    rows["Best"] = f"{result.best.score!r} (sample {result.best.id})" if result.best else "no valid candidate"
+        rows["Compare"] = "\n".join(f"{value!r} {label}" for label, value in result.references.items())
+    if changes := [change.describe() for change in result.changes if change.restart]:
+        rows["Changes"] = "\n".join(changes)
+    rows |= _best_rows(result, result.best) if result.best else {"Best": "no valid candidate"}
     for label, text in rows.items():
-        say(f"{label:10}{text}")
+        say(f"{label:10}" + text.replace("\n", f"\n{'':10}"))
     if result.best:
         say(f"\n{result.best.text.rstrip()}")
+
+
+def _best_rows(result: Result, best: Best) -> dict[str, str]:
+    rows = {}
+    if result.files:
+        folder = shlex.quote(str(result.run_dir))
+        scripts = [f"python {folder}/{name}" for name in result.files[1:] if name.endswith(".py")]
+        rows["Files"] = ", ".join(result.files)
+        rows["Rerun"] = "\n".join([f"dme eval {folder}", *scripts[:1]])
+    if best.metrics:
+        rows["Metrics"] = ", ".join(f"{name} {value:.6g}" for name, value in best.metrics.items())
+    if best.start and best.id > 0:
+        rows["Start"] = best.start.describe()
+    rows["Best"] = "\n".join(filter(None, [f"{best.measured.describe()} (sample {best.id})", best.caveat()]))
+    return rows
 
 
 def follow(search: Callable[[Sequence[Observer]], Result], *, as_json: bool) -> None:

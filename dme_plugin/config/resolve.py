@@ -1,4 +1,4 @@
-"""Builds a run's description from a problem and settings, and revises it for a resumed run."""
+"""Builds a run's description from a problem and settings."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,15 +15,12 @@ from .problems import Header, ProblemFile, ProblemSource, read_problem
 from .routing import Sections, apply, plugin_settings
 from .urls import checked_url
 
-_FREE_ON_RESUME = {"samples", "target", "concurrency", "workers", "sandbox", "max_total_tokens", "max_cost", "max_time"}
-_TRANSPORT = {"timeout", "retries", "retry_delay", "api_key_env", "device"}
-
 
 def resolve(problem: ProblemSource, *layers: Mapping[str, Any]) -> RunSpec:
     """Later settings win: the evaluator's defaults, the problem's `search:`, then each layer."""
     file = read_problem(problem)
     sections = _layered(file, layers)
-    return _assemble(_problem(file, sections), sections)
+    return assemble(_problem(file, sections), sections)
 
 
 def resolve_problem(problem: ProblemSource, *layers: Mapping[str, Any]) -> Problem:
@@ -51,80 +48,16 @@ def _layered(file: ProblemFile, layers: Sequence[Mapping[str, Any]]) -> Sections
     return sections
 
 
-def revise(spec: RunSpec, settings: Mapping[str, Any]) -> RunSpec:
-    """Apply the changes that cannot alter what a run's recorded samples mean, and refuse any other."""
-    members = [_model_section(choice) for choice in spec.models]
-    stored: Sections = {
-        "problem": {},
-        "search": asdict(spec.search),
-        "evaluator": _part_section(spec.problem.evaluator),
-        "strategy": _part_section(spec.strategy),
-        "agent": _part_section(spec.agent),
-        "executor": _part_section(spec.executor),
-        "model": members[0],
-        "scorer": _model_section(spec.scorer),
-        "meta_model": _model_section(spec.meta_model),
-        "ensemble": {},
-    }
-    sections = apply(stored, settings)
-    if len(members) > 1:
-        sections |= _revised_ensemble(members, sections)
-    problem = replace(spec.problem, evaluator=_part("evaluator", sections["evaluator"], Place()))
-    revised = _assemble(problem, sections)
-    before, after = fixed_settings(spec), fixed_settings(revised)
-    if refused := [*sections["problem"], *(key for key in after if key in before and before[key] != after[key])]:
-        raise InputError(f"{', '.join(refused)} cannot change when resuming; start a new run")
-    return revised
-
-
-def _revised_ensemble(members: Sequence[Mapping[str, Any]], sections: Sections) -> Sections:
-    """A model setting that was given applies to every member, as in a new run. `ensemble` gives them all afresh."""
-    given = {key: value for key, value in sections["model"].items() if value is not members[0].get(key)}
-    changed = {key: value for key, value in given.items() if any(member.get(key) != value for member in members)}
-    return {
-        "model": changed,
-        "ensemble": sections["ensemble"] or {"members": [{**each, **changed} for each in members]},
-    }
-
-
-def free_settings(spec: RunSpec) -> dict[str, Any]:
-    """The settings with which `revise` gives a stored run this one's budget, caps, endpoints and executor."""
-    models = {"model": spec.models[0] if len(spec.models) == 1 else None}
-    models |= {"scorer": spec.scorer, "meta_model": spec.meta_model}
-    settings = {key: getattr(spec.search, key) for key in _FREE_ON_RESUME} | {"executor": _part_section(spec.executor)}
-    return settings | {role: _model_section(choice) for role, choice in models.items() if choice}
-
-
-def fixed_settings(spec: RunSpec) -> dict[str, Any]:
-    fixed = {key: value for key, value in asdict(spec.search).items() if key not in _FREE_ON_RESUME}
-    for name, part in ("strategy", spec.strategy), ("agent", spec.agent), ("evaluator", spec.problem.evaluator):
-        fixed |= {name: part.kind} | {f"{name}.{key}": value for key, value in part.options.items()}
-    for name, choices in ("model", spec.models), ("scorer", [spec.scorer]), ("meta_model", [spec.meta_model]):
-        fixed[name] = [choice and (choice.name, choice.weight) for choice in choices]
-        for index, choice in enumerate(filter(None, choices)):
-            prefix = f"ensemble[{index}]" if index else name
-            fixed |= {f"{prefix}.{key}": value for key, value in choice.options.items() if key not in _TRANSPORT}
-    return fixed
-
-
-def _part_section(part: Part) -> dict[str, Any]:
-    return {"kind": part.kind, **part.options}
-
-
-def _model_section(choice: ModelChoice | None) -> dict[str, Any]:
-    return {key: getattr(choice, key) for key in field_names(Endpoint)} | choice.options if choice else {}
-
-
-def _assemble(problem: Problem, sections: Sections) -> RunSpec:
+def assemble(problem: Problem, sections: Sections) -> RunSpec:
     search = convert(sections["search"], Search)
     if search.chains > search.samples:
         raise InputError(f"chains: {search.chains} chains need at least as many samples, not {search.samples}")
     return RunSpec(
         problem,
         search,
-        strategy=_part("strategy", sections["strategy"], Place()),
-        agent=_part("agent", sections["agent"], Place()),
-        executor=_part("executor", sections["executor"], Place()),
+        strategy=part_of("strategy", sections["strategy"], Place()),
+        agent=part_of("agent", sections["agent"], Place()),
+        executor=part_of("executor", sections["executor"], Place()),
         models=_models(sections),
         scorer=model_choice("scorer", sections["scorer"]) if sections["scorer"] else None,
         meta_model=model_choice("meta_model", sections["meta_model"]) if sections["meta_model"] else None,
@@ -140,7 +73,7 @@ def _problem(file: ProblemFile, sections: Sections) -> Problem:
     return Problem(
         name=header.name or file.default_name,
         prompt=header.prompt.strip(),
-        evaluator=_part("evaluator", sections["evaluator"], file.place),
+        evaluator=part_of("evaluator", sections["evaluator"], file.place),
         folder=str(file.folder),
         goal=header.goal,
         initial=_initial(header.initial, file.place) if header.initial else None,
@@ -157,7 +90,7 @@ def _initial(path: Path, place: Place) -> str:
         raise place.at("initial").error(str(error)) from error
 
 
-def _part(section: str, given: Mapping[str, Any], place: Place) -> Part:
+def part_of(section: str, given: Mapping[str, Any], place: Place) -> Part:
     options = {key: value for key, value in given.items() if key != "kind"}
     settings = convert(options, plugin_settings(section, given), Place(place.where, section))
     return Part(str(given["kind"]), plain(settings))
@@ -170,6 +103,8 @@ def _models(sections: Sections) -> tuple[ModelChoice, ...]:
         return (model_choice("model", sections["model"]),)
     if not isinstance(members, list | tuple) or not all(isinstance(member, Mapping) for member in members):
         raise InputError("ensemble: expected a list such as [{name: vllm/A, weight: 3}, {name: vllm/B}]")
+    if (name := sections["ensemble"].get("beside")) and name not in [member.get("name") for member in members]:
+        raise InputError(f"model: {name} is not in the ensemble, which would replace it; give one or the other")
     shared = {key: value for key, value in sections["model"].items() if key != "name"}
     providers = {str(member.get("name")).partition("/")[0] for member in members}
     if len(providers) > 1 and (common := sorted({"base_url", "api_key_env"} & set(shared))):

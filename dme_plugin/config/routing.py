@@ -44,18 +44,18 @@ def plugin_settings(section: str, given: Mapping[str, Any]) -> type[Settings]:
 def apply(sections: Sections, layer: Mapping[str, Any]) -> Sections:
     """`sections` with a layer of settings on top. Plugins are chosen first, as they decide what other keys mean."""
     sections = {name: dict(values) for name, values in sections.items()}
-    loose = {}
-    for key, value in _flatten(layer):
+    loose, given = {}, dict(_flatten(layer))
+    for key, value in given.items():
         if key in PLUGINS:
             _choose(sections, key, value)
         else:
             loose[key] = value
-    if "model" in layer and "ensemble" not in layer:
+    if "model" in given:
         sections["ensemble"] = {}
     for key, value in loose.items():
         head, dot, rest = key.partition(".")
         if key == "ensemble":
-            sections["ensemble"] = {"members": value}
+            sections["ensemble"] = {"members": value, "beside": given.get("model")}
         elif dot and head in sections:
             _put(sections[head], like(key, rest), value)
         else:

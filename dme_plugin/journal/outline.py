@@ -6,7 +6,7 @@ from .format import INITIAL_ID
 from .reader import JOINED, JournalReader
 
 
-class Entry(Struct, frozen=True, gc=False):
+class Row(Struct, frozen=True, gc=False):
     id: int
     parent: int | None
     chain: int | None
@@ -18,14 +18,14 @@ class Entry(Struct, frozen=True, gc=False):
 
 
 class OutlineReader(JournalReader):
-    def outline(self) -> dict[int, Entry]:
+    def outline(self) -> dict[int, Row]:
         """Every sample by id, in order."""
-        models = dict(self._rows("SELECT request, model FROM prompts"))
+        models = self.models()
         query = (
-            "SELECT s.id, parent, chain, step, CASE s.id WHEN ? THEN 'initial' ELSE coalesce(status, 'pending') END, "
-            f"score, outcome, request FROM {JOINED} ORDER BY s.id"
+            "SELECT s.id, parent, chain, step, iif(s.id <= ?, 'initial', coalesce(e.status, 'pending')), "
+            f"e.score, f.sample, prompt FROM {JOINED} ORDER BY s.id"
         )
         return {
-            number: Entry(number, parent, chain, step, status, score, first not in (None, number), models.get(request))
-            for number, parent, chain, step, status, score, first, request in self._rows(query, INITIAL_ID)
+            number: Row(number, parent, chain, step, status, score, first not in (None, number), models.get(prompt))
+            for number, parent, chain, step, status, score, first, prompt in self._rows(query, INITIAL_ID)
         }

@@ -1,6 +1,7 @@
 """A run's state as users see it."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,10 @@ from typing import Any
 from msgspec import Struct
 
 from ..seams.model import Usage
-from .format import Sample, Verdict
+from .best import Best
+from .format import Change, Evaluation, Exactness, Sample
 from .lock import is_live
 from .reader import JournalReader
-
-
-class Best(Struct, frozen=True):
-    score: float
-    text: str
-    id: int
 
 
 class Result(Struct, frozen=True):
@@ -31,9 +27,11 @@ class Result(Struct, frozen=True):
     counts: dict[str, int]
     usage: Usage
     seconds: float
-    verdict: Verdict
+    verdict: Exactness
     references: dict[str, float]
     notices: list[str]
+    changes: list[Change]
+    files: list[str]  # in `run_dir`: the best candidate, then its construction and what runs it
 
     def draws(self) -> list[Sample]:
         """The chains' states, step by step: many good answers, where `best` is one."""
@@ -42,7 +40,7 @@ class Result(Struct, frozen=True):
 
 
 def summarize(journal: JournalReader) -> Result:
-    spec, status, counts, best = journal.spec, journal.status, journal.counts(), journal.best()
+    spec, status, counts = journal.spec, journal.status, journal.counts()
     return Result(
         run_dir=journal.run_dir.resolve(),
         problem=spec.problem.name,
@@ -50,7 +48,7 @@ def summarize(journal: JournalReader) -> Result:
         model=journal.meta("model", str),
         samples=sum(counts.values()),
         budget=spec.search.samples,
-        best=Best(best.score, best.text, best.id) if best and best.score is not None else None,
+        best=journal.winner,
         stopped=status.stopped or ("running" if is_live(journal.run_dir) else "interrupted"),
         counts=counts,
         usage=status.usage,
@@ -58,6 +56,8 @@ def summarize(journal: JournalReader) -> Result:
         verdict=journal.verdict,
         references=spec.problem.references,
         notices=journal.notices,
+        changes=journal.changes,
+        files=journal.files,
     )
 
 
@@ -70,16 +70,29 @@ def show(run_dir: str | PathLike[str]) -> Result:
 def export(run_dir: str | PathLike[str], *, draws: bool = False) -> Iterator[dict[str, Any]]:
     """Every sample of a run as JSON data, with the terms of its weight; or the chains' draws."""
     with JournalReader(run_dir) as journal:
+        models, later = journal.models(), defaultdict(list)
+        for evaluation in journal.later_evaluations():
+            later[evaluation.sample].append(evaluation)
+
+        def record(sample: Sample) -> dict[str, Any]:
+            return (
+                _record(sample)
+                | _costs(journal, sample, later.get(sample.id, ()))
+                | {"model": models.get(sample.prompt)}
+            )
+
         if draws:
-            yield from map(_record, journal.draws())
+            yield from map(record, journal.draws())
             return
-        selections = [told.selection for _, told in journal.steps() if told.selection]
+        events = list(journal.steps())
+        moves: dict[int | None, str] = {asked.request: asked.move for asked, _ in events if asked.move}
+        selections = [told.selection for _, told in events if told.selection]
         weights = {weight.id: weight for selection in selections for weight in selection.weights}
         chosen = {selection.state for selection in selections}
         for sample in journal.samples():
             weight = weights.get(sample.id)
             terms = weight and {"reward": weight.reward, "rarity": weight.rarity, "prior": weight.prior}
-            yield _record(sample) | {"weight": terms, "chosen": sample.id in chosen}
+            yield record(sample) | {"weight": terms, "chosen": sample.id in chosen, "move": moves.get(sample.request)}
 
 
 def _record(sample: Sample) -> dict[str, Any]:
@@ -100,8 +113,27 @@ def _record(sample: Sample) -> dict[str, Any]:
         "feedback": outcome.feedback if outcome else "",
         "cases": outcome and outcome.cases,
         "details": outcome and outcome.details,
+        "metrics": outcome and outcome.metrics,
         "repeat": sample.repeat,
         "turns": proposal.turns,
         "evaluations": proposal.evaluations,
         "seconds": sample.seconds,
+    }
+
+
+def _costs(journal: JournalReader, sample: Sample, later: Sequence[Evaluation]) -> dict[str, Any]:
+    """Null where it is not known: a run of format 1 recorded only its totals."""
+    usage, first = sample.proposal.usage, sample.outcome
+    if sample.first is not None and sample.first != sample.evaluation:
+        first = journal.outcome(sample.first)
+    unevaluated = sample.repeat or sample.proposal.failure or sample.status == "too_long"
+    seconds = [0.0 if unevaluated else first.seconds if first else None, *(each.outcome.seconds for each in later)]
+    return {
+        "usage": usage and {"prompt_tokens": usage.prompt_tokens, "completion_tokens": usage.completion_tokens},
+        "cost": usage and usage.cost,
+        "evaluation_seconds": None if seconds[0] is None else sum(filter(None, seconds), 0.0),
+        "again": [
+            {"purpose": each.purpose} | {key: getattr(each.outcome, key) for key in ("status", "score", "seconds")}
+            for each in later
+        ],
     }

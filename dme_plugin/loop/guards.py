@@ -35,22 +35,23 @@ def naming_plugins() -> Iterator[None]:
         raise
 
 
-def checked_outcome(outcome: Outcome) -> Outcome:
+def checked_outcome(outcome: Outcome, seconds: float = 0.0) -> Outcome:
     """Whatever an evaluator claims, a score is a finite number, only a success has one, and all can be stored."""
     try:
         status, feedback = _text(outcome.status), _text(outcome.feedback[:_MAX_FEEDBACK])
         details = _plain(dict(outcome.details)) if outcome.details is not None else None
         metrics = outcome.metrics and {_text(str(name)): float(number) for name, number in outcome.metrics.items()}
         metrics = metrics and {name: number for name, number in metrics.items() if math.isfinite(number)}
-        outcome = replace(outcome, status=status, feedback=feedback, details=details, metrics=metrics or None)
+        seconds = round(seconds if outcome.seconds is None else outcome.seconds, 5)
         if status != "ok":
-            return replace(outcome, score=None, cases=None, construction=None, value=None)
+            return Outcome(status, None, None, feedback, details, None, None, metrics or None, seconds, outcome.exact)
         if outcome.score is None or not math.isfinite(outcome.score):
-            return Outcome("invalid", feedback=f"The score was {outcome.score}, not a finite number.")
+            return Outcome("invalid", feedback=f"The score was {outcome.score}, not a finite number.", seconds=seconds)
         cases = None
         if outcome.cases is not None:  # NaN fails both comparisons, and so its case
             cases = tuple([1.0 if case >= 1 else float(case) if case > 0 else 0.0 for case in outcome.cases])
-        return replace(outcome, score=float(outcome.score), cases=cases)
+        checked = {"feedback": feedback, "details": details, "metrics": metrics or None, "seconds": seconds}
+        return replace(outcome, score=float(outcome.score), cases=cases, **checked)
     except OverflowError:
         return Outcome("invalid", feedback="The score was too large for a float.")
     except (AttributeError, TypeError, ValueError) as error:

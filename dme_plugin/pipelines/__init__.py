@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ..loop.sitting import Host
     from ..observer import Observer
+    from ..runs.assembly import Host
 
 OPENEVOLVE_RECORD = "openevolve.json"
 
 
 def host_for(run_dir: Path, observers: "Sequence[Observer]") -> "Host":
     """The host with which to resume a run. One that a pipeline began goes on writing that pipeline's outputs."""
-    from ..loop.sitting import Host
+    from ..runs.assembly import Host
 
     if not os.path.exists(run_dir / OPENEVOLVE_RECORD):
         return Host(observers)

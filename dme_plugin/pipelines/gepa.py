@@ -169,7 +169,9 @@ class _Host:
         texts = state.program_candidates[scores.index(score)]
         self._start = Candidate(_key(texts), score if math.isfinite(score) else None, status="initial")
         rng, search = Random(f"{self._search.seed}/{state.i}"), self._search
-        context = StrategyContext(rng, search.batch, search.beta, "maximize", self._start, self._reflector.vocabulary)
+        context = StrategyContext(
+            rng, search.batch, search.beta, "maximize", self._start, self._reflector.vocabulary, logprobs_checked=True
+        )
         self._strategy = build("strategies", self._part, context)
         self._ask()
 

@@ -13,13 +13,12 @@ from ..agents.spans import require_logprobs
 from ..blocking import Background
 from ..config.build import build_model
 from ..errors import InputError, PluginError
-from ..loop.meter import Meter, MeteredModel
-from ..loop.sitting import DEFAULT_MAX_TOKENS
+from ..loop.spending import Meter, MeteredModel
 from ..seams.agent import AgentContext, Proposal
 from ..seams.evaluator import Outcome
 from ..seams.model import Sampling, Usage
 from ..seams.strategy import Candidate, Propose
-from ..spec import ModelChoice, Search
+from ..spec import DEFAULT_MAX_TOKENS, ModelChoice, Search
 
 Templates = str | Mapping[str, str] | None  # GEPA's: one for all components, or one for each
 
@@ -36,7 +35,7 @@ class Reflector:
             search.max_tokens or DEFAULT_MAX_TOKENS, search.temperature, search.top_p, logprobs=logprobs
         )
         self._agent = DefaultAgent(_SETTINGS, AgentContext("", _no_drafts, self._sampling, language=""))
-        self._meter = Meter(search, Usage(), lambda used: None)
+        self._meter = Meter(search, Usage())
         model = build_model(choice, search.concurrency or search.batch, os.environ)
         self._background = background = Background()
         self.close = weakref.finalize(self, lambda: background.close(model.aclose()))

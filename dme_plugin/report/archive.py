@@ -81,9 +81,9 @@ def _blocks(journal: JournalReader, groups: Sequence[Sequence[int]]) -> Iterator
     size = 0
     for group in groups:
         for sample in journal.samples(group):
-            if sample.request is not None and sample.request not in prompts:
-                prompts[sample.request] = msgspec.Raw(_encode(_prompt(journal, sample.request)))
-                size += len(prompts[sample.request])
+            if sample.prompt is not None and sample.prompt not in prompts:
+                prompts[sample.prompt] = msgspec.Raw(_encode(_prompt(journal, sample.prompt)))
+                size += len(prompts[sample.prompt])
             samples[sample.id] = msgspec.Raw(_encode(_record(sample, weights.get(sample.id))))
             size += len(samples[sample.id])
             if size >= _BLOCK_BYTES:
@@ -114,7 +114,7 @@ def _record(sample: Sample, weight: Weight | None) -> dict[str, object]:
     reply = proposal.reply
     return {
         "parent": sample.parent,
-        "request": sample.request,
+        "request": sample.prompt,
         "text": clip(sample.text),
         "reply": [clip(reply[:start]), clip(reply[start:end]), clip(reply[end:])],
         "logprob": proposal.logprob and round(proposal.logprob, 3),
@@ -127,8 +127,8 @@ def _record(sample: Sample, weight: Weight | None) -> dict[str, object]:
     }
 
 
-def _prompt(journal: JournalReader, request: int) -> dict[str, object] | None:
-    if not (found := journal.prompt(request)):
+def _prompt(journal: JournalReader, number: int) -> dict[str, object] | None:
+    if not (found := journal.sent(number)):
         return None
     model, prompt = found
     parts: list[tuple[str, str]] = [(message.role, clip(message.content)) for message in prompt.messages]

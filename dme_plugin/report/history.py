@@ -8,8 +8,9 @@ from functools import cached_property
 
 from msgspec import Struct
 
+from ..journal.best import records
 from ..journal.format import INITIAL_ID
-from ..journal.outline import Entry, OutlineReader
+from ..journal.outline import OutlineReader, Row
 from ..journal.result import Result, summarize
 from ..seams.strategy import SIGN, Selection
 from ..spec import RunSpec
@@ -38,7 +39,7 @@ class Choice(Struct, frozen=True, gc=False):
 class History:
     spec: RunSpec
     result: Result
-    entries: dict[int, Entry]
+    entries: dict[int, Row]
     merits: dict[int, float]  # the scores, signed so that higher is better
     states: dict[int, list[tuple[int, int]]]  # by chain: a step's last sample, and the candidate current after it
     choices: list[Choice]
@@ -49,7 +50,7 @@ class History:
         return SIGN[self.spec.problem.goal]
 
     @cached_property
-    def finished(self) -> list[Entry]:
+    def finished(self) -> list[Row]:
         """The answers that have an outcome."""
         return [e for e in self.entries.values() if e.status not in ("initial", "pending", "instruction")]
 
@@ -69,7 +70,8 @@ class History:
     @cached_property
     def records(self) -> list[int]:
         """The samples that beat every earlier one."""
-        return records(self.merits)
+        scores = ((number, entry.score) for number, entry in self.entries.items())
+        return [number for number, _ in records(self.spec.problem.goal, scores, self.result.best)]
 
     @cached_property
     def lineage(self) -> list[int]:
@@ -83,24 +85,16 @@ class History:
 
     def by_model(self) -> list[tuple[str, int, int, int, float | None]]:
         """Each model's samples, valid samples, records and best score."""
-        groups: dict[str, list[Entry]] = {}
+        groups: dict[str, list[Row]] = {}
         for entry in self.finished:
             groups.setdefault(entry.model or "", []).append(entry)
-        record_counts = Counter(self.entries[number].model for number in self.records if number != INITIAL_ID)
+        record_counts = Counter(self.entries[number].model for number in self.records if number > INITIAL_ID)
         pick = max if self.sign > 0 else min
         return [
             (model, len(group), len(scores), record_counts[model], pick(scores, default=None))
             for model, group in groups.items()
             for scores in [[entry.score for entry in group if entry.score is not None]]
         ]
-
-
-def records(merits: Mapping[int, float]) -> list[int]:
-    found: list[int] = []
-    for number, merit in merits.items():
-        if not found or merit > merits[found[-1]]:
-            found.append(number)
-    return found
 
 
 def bounded(value: float) -> float:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from markupsafe import escape
 
-from ..journal.outline import Entry
+from ..journal.best import records
+from ..journal.outline import Row
 from ..journal.reader import JournalReader
-from .history import History, records
+from .history import History
 
 _MOST_STEPS = 300
 _MOST_BYTES = 1_500_000
@@ -26,7 +27,7 @@ class Piece(NamedTuple):
 
 class Generation(NamedTuple):
     number: int
-    entry: Entry
+    entry: Row
     change: float | None  # in score, from the parent
     inline: bool  # the pieces are parts of one line
     pieces: list[Piece]
@@ -37,7 +38,7 @@ def trace_lineage(journal: JournalReader, history: History) -> list[Generation]:
     line = history.lineage
     if not line:
         return []
-    improving = records({at: history.merits[number] for at, number in enumerate(line) if number in history.merits})
+    improving = [at for at, _ in records("maximize", enumerate(map(history.merits.get, line)))]
     wanted = dict.fromkeys(chain([len(line) - 1, 0], reversed(improving), reversed(range(len(line)))))
     shown, size = [], 0
     for at in islice(wanted, _MOST_STEPS):

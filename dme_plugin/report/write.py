@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import InputError
 from ..journal import format as journal_format
 from ..journal.lock import is_live
-from ..loop.folder import write_whole
+from ..runs.folder import write_whole
 from ..studies.folder import is_study
 from .page import RELOAD_SECONDS
 from .run import run_page

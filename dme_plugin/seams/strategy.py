@@ -38,17 +38,23 @@ class Candidate(Struct, frozen=True):
     reply_logprob: float | None = None  # of the whole reply, reasoning included
     reply_tokens: int | None = None
     trace: Trace | None = None
+    start_score: float | None = None  # under `warm_start`, that of the value it started from
 
 
 class Propose(Struct, frozen=True):
     """Sample and evaluate n children. `instruction`, if given, stands in for the problem's prompt.
 
-    The last request of a budget may be told fewer than n children.
+    The last request of a budget may be told fewer than n children. If the model will not take the prompt, they all
+    have the status `overflow` or `refused`. With `memory` on, the loop fills in the last three fields.
     """
 
     n: int
     parents: tuple[Candidate, ...] = ()
     instruction: str | None = None
+    move: str = ""  # a label for the record; the built-in prompts know `combine` and `diverge`
+    examples: tuple[Candidate, ...] = ()  # shown beside the program to change
+    attempts: tuple[Candidate, ...] = ()  # its latest children that were no better
+    best_score: float | None = None
 
     @property
     def parent(self) -> Candidate | None:
@@ -76,6 +82,15 @@ class Rescore(Struct, frozen=True):
 
     candidate: Candidate
     parent: Candidate
+
+
+class Evaluate(Struct, frozen=True):
+    """Run a candidate again, under `warm_start` from its own value. It costs no sample.
+
+    The one result is the candidate as it now stands: with the better of its values, or else its mean score.
+    """
+
+    candidate: Candidate
 
 
 class PolicyGradient(Struct, frozen=True):
@@ -114,7 +129,7 @@ class Train(Struct, frozen=True):
     tuning: Tuning
 
 
-Request = Propose | Instruct | Rescore | Train
+Request = Propose | Instruct | Rescore | Evaluate | Train
 
 
 class Weight(Struct, frozen=True, array_like=True):
@@ -144,6 +159,9 @@ class Needs(Struct, frozen=True):
     rescoring: bool = False
     training: bool = False
     prefixes: bool = False  # its loss evaluates the starts of replies
+    whole_replies: bool = False  # it weighs reasoning too, which a scorer does not see
+    memory: bool = False  # its prompts have a memory, unless the user says not
+    exact: bool = False  # a candidate's score and its chance must not depend on the path to it
 
 
 @dataclass(frozen=True)
@@ -156,6 +174,11 @@ class StrategyContext:
     goal: Goal = "maximize"
     initial: Candidate | None = None
     vocabulary: int | None = None
+    budget: int | None = None  # the chain's samples in all. Resuming can replace the context with another budget
+    earlier: tuple[Candidate, ...] = ()  # all that it may go on from: starting programs, or a run's best so far
+    spent: int = 0  # of the budget, before this instance was made
+    warm_start: bool = False
+    logprobs_checked: bool = False  # the caller stops by itself when too many are missing
 
     def log_reward(self, candidate: Candidate) -> float | None:
         """log R: the score, negated when minimising. None for a failure."""
@@ -167,8 +190,8 @@ class StrategyContext:
 class Strategy(ABC):
     """One chain of a search. A run with several chains has an instance for each, with an equal share of the budget.
 
-    A strategy does no I/O. Resuming repeats its asks and tells in their recorded order, so the same calls must lead
-    to the same requests.
+    A strategy does no I/O. Resuming repeats its asks and tells in their recorded order, so the same calls should lead
+    to the same requests. If they do not, a new instance goes on with the run's best candidate as `initial`.
     """
 
     settings: Settings

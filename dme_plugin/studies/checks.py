@@ -10,10 +10,10 @@ import msgspec
 from ..config.build import build_evaluator
 from ..errors import DMEError, InputError, StopRun
 from ..journal.reader import JournalReader
-from ..loop.identity import Origin, fingerprint, relocate
-from ..loop.runs import start_run
-from ..loop.sitting import Host
 from ..observer import Observer, Progress
+from ..runs.assembly import Host
+from ..runs.fingerprint import fingerprint, relocate
+from ..runs.start import start_run
 from ..spec import RunSpec
 from .definition import Study
 from .folder import Key, Record, defining, identity, run_path
@@ -45,7 +45,7 @@ def check_existing(study: Study, folder: Path, records: dict[Key, Record]) -> No
 
 def _changes(run_dir: Path, now: dict[str, object]) -> list[str]:
     with JournalReader(run_dir) as journal:
-        origin, spec = journal.meta("origin", Origin), journal.spec
+        origin, spec = journal.origin, journal.spec
     spec = relocate(spec, origin, run_dir)
     before = defining(spec, origin.files)
     # An option that a later release added is not a change.
@@ -54,8 +54,6 @@ def _changes(run_dir: Path, now: dict[str, object]) -> list[str]:
 
 
 def _change(key: str, before: object, now: object) -> str:
-    if key == "model" and isinstance(before, list) and isinstance(now, list) and len(before) == len(now) == 1:
-        before, now = before[0][0], now[0][0]
     told = f"{key} was {before!r} and is now {now!r}"
     return told if len(told) < 160 and not key.startswith("file ") else f"{key} has changed"
 

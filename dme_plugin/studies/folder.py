@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from ..config.documents import read_bytes
-from ..config.resolve import fixed_settings
+from ..config.revise import defining_settings
 from ..errors import InputError
 from ..journal import format as journal_format
+from ..journal.best import records
 from ..journal.reader import JournalReader
-from ..loop.folder import write_whole
-from ..loop.identity import Origin
-from ..seams.strategy import SIGN, Goal
+from ..runs.folder import write_whole
+from ..seams.strategy import Goal
 from ..spec import RunSpec, Search
 
 MANIFEST = "study.json"
@@ -127,8 +128,10 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 def defining(spec: RunSpec, files: dict[str, str]) -> dict[str, Any]:
     """What must be the same in two runs for them to be repeats of one experiment."""
     problem = spec.problem
-    settings = fixed_settings(spec) | {"target": spec.search.target, "goal": problem.goal}
-    settings |= {"prompt": problem.prompt, "initial": problem.initial} | {f"file {n}": d for n, d in files.items()}
+    settings = defining_settings(spec) | {"target": spec.search.target, "goal": problem.goal}
+    settings |= {"initial": (problem.initial, *problem.more_initial), "holdout": problem.holdout} | {
+        f"file {n}": d for n, d in files.items()
+    }
     return {key: value for key, value in settings.items() if key != "seed"}
 
 
@@ -141,7 +144,7 @@ def read_records(folder: Path, manifest: Manifest) -> dict[Key, Record]:
     cached: dict[str, Record] = {}
     with suppress(OSError, msgspec.DecodeError):
         cached = msgspec.json.decode((folder / _CACHE).read_bytes(), type=dict[str, Record])
-    records, changed = {}, False
+    found, changed = {}, False
     for key, _ in manifest.runs():
         path = run_path(key)
         try:
@@ -151,40 +154,38 @@ def read_records(folder: Path, manifest: Manifest) -> dict[Key, Record]:
         stamp, record = (stat.st_size, stat.st_mtime_ns), cached.get(path)
         if not record or record.stamp != stamp or not record.stopped:
             record, changed = _read_record(folder / path, stamp), True
-        records[key] = cached[path] = record
+        found[key] = cached[path] = record
     if changed:
         with suppress(InputError):  # a read-only folder can still be read
             write_whole(folder / _CACHE, msgspec.json.encode(cached))
-    return records
+    return found
 
 
 def _read_record(run_dir: Path, stamp: tuple[int, int]) -> Record:
     with JournalReader(run_dir) as journal:
         spec, status = journal.spec, journal.status
-        samples, gains = _gains(journal)
         return Record(
             stamp,
-            identity(defining(spec, journal.meta("origin", Origin).files)),
+            identity(defining(spec, journal.origin.files)),
             journal.meta("model", str),
-            samples,
+            sum(journal.counts().values()),
             status.stopped,
             getattr(spec.search, status.stopped or "") if status.stopped in CAPS else None,
             status.seconds,
             status.usage.prompt_tokens + status.usage.completion_tokens,
             status.usage.cost,
             spec.search.chains,
-            gains,
+            _gains(journal),
             journal.notices,
             spec.search.seed,
         )
 
 
-def _gains(journal: JournalReader) -> tuple[int, list[tuple[int, float]]]:
-    sign, chains = SIGN[journal.spec.problem.goal], journal.spec.search.chains
-    samples, gains, best = 0, [], [float("-inf")] * chains
+def _gains(journal: JournalReader) -> list[tuple[int, float]]:
+    """Under noise they end at the confirmed winner."""
+    goal, chains, best = journal.spec.problem.goal, journal.spec.search.chains, journal.winner
+    by_chain: list[list[tuple[int, float | None]]] = [[] for _ in range(chains)]
     for number, score in journal.scores():
-        samples += number != journal_format.INITIAL_ID
-        if score is not None and sign * score > best[number % chains]:
-            best[number % chains] = sign * score
-            gains.append((number, score))
-    return samples, gains
+        by_chain[max(number, 0) % chains].append((max(number, 0), score))
+    winner = replace(best, id=max(best.id, 0)) if best and best.interval else None
+    return sorted(gain for scores in by_chain for gain in records(goal, scores, winner))

@@ -9,7 +9,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from msgspec.structs import asdict
 
-from ..loop.folder import write_whole
+from ..runs.folder import write_whole
 from .folder import OUTPUTS
 from .plots import figures
 from .results import StudyResults

@@ -8,16 +8,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ..config.resolve import free_settings
+from ..config.revise import free_settings
 from ..errors import InputError, ModelError, StopRun
 from ..journal import format as journal_format
 from ..journal import lock
-from ..loop.folder import discard, new_folder
-from ..loop.pool import ModelPool
-from ..loop.runs import resume_run, start_run
-from ..loop.sitting import Host
 from ..observer import Observer
 from ..registry import registry
+from ..runs.assembly import Host
+from ..runs.folder import discard, new_folder
+from ..runs.pool import ModelPool
+from ..runs.start import resume_run, start_run
 from ..sandbox.settings import cores
 from ..seams.strategy import Selection
 from ..spec import RunSpec

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from ..errors import InputError
-from ..loop.folder import STATE_DIR, write_whole
+from ..runs.folder import STATE_DIR, write_whole
 
 _DELETED = "model-deleted.txt"
 

@@ -18,14 +18,18 @@ def search(tmp_path):
     NumberEvaluator.evaluated.clear()
 
     def search(problem=NUMBERS, **settings):
-        result = dme_plugin.run(problem, **{"model": "toy/any", "out": next(folders), **settings})
+        model = {} if "ensemble" in settings else {"model": "toy/any"}
+        result = dme_plugin.run(problem, **{**model, "out": next(folders), **settings})
         return result, list(dme_plugin.export(result.run_dir))
 
     return search
 
 
 def timeless(rows):
-    return [{key: value for key, value in row.items() if key not in ("seconds", "repeat")} for row in rows]
+    return [
+        {key: value for key, value in row.items() if key not in ("seconds", "repeat", "evaluation_seconds", "again")}
+        for row in rows
+    ]
 
 
 @pytest.mark.parametrize(("samples", "batch", "chains"), [(1, 8, 1), (50, 8, 1), (50, 8, 3), (64, 4, 4), (7, 1, 7)])
@@ -83,23 +87,24 @@ def test_minimising_and_the_target(search):
 
 
 def test_a_text_is_evaluated_once_unless_the_cache_is_off(search):
-    search(samples=64, chains=4, delay=0.01)
+    search(samples=64, chains=4, delay=0.01, confirm=False)
     assert sorted(NumberEvaluator.evaluated) == ["1", "2", "3"]
-    search(samples=64, cache=False)
+    search(samples=64, cache=False, confirm=False)
     assert len(NumberEvaluator.evaluated) == 3 + 64
 
 
 def test_a_long_candidate_is_not_evaluated(search):
     result, _ = search(samples=16, answers={"1": 0.5, "123456": 0.5}, max_length=5)
-    assert (set(result.counts), NumberEvaluator.evaluated) == ({"ok", "too_long"}, ["1"])
+    assert (set(result.counts), set(NumberEvaluator.evaluated)) == ({"ok", "too_long"}, {"1"})
 
 
 def test_a_parent_that_overflows_gives_way_to_its_own(search):
     result, rows = search(samples=200, answers={"1": 0.5, "22": 0.45, "3333": 0.05}, context=3)
     texts = {row["id"]: row["text"] for row in rows}
     assert (result.samples, result.best.text) == (200, "3333")
-    assert {texts[row["parent"]] for row in rows if row["parent"]} <= {"1", "22"}
-    assert any("went back" in notice for notice in result.notices)
+    assert all((row["status"] == "overflow") == (texts.get(row["parent"]) == "3333") for row in rows)
+    refused = Counter(row["parent"] for row in rows if row["status"] == "overflow")
+    assert set(refused.values()) == {8} and len(ToyModel.sampled) == 200 - refused.total()
 
 
 def test_a_parent_whose_replies_are_all_cut_off_gives_way(search):
@@ -153,7 +158,7 @@ def test_an_ensemble_uses_one_model_a_batch(search):
         ("max_cost", 0.003, lambda usage: usage.cost),
     ],
 )
-def test_caps_hold_across_sittings(search, cap, limit, spent):
+def test_caps_hold_across_resumes(search, cap, limit, spent):
     settings = {"samples": 1000, "chains": 3, "max_tokens": 5, "price_input": 1, "price_output": 1}
     result, _ = search(**settings, **{cap: limit})
     assert result.stopped == cap and 0.8 * limit < spent(result.usage) <= limit

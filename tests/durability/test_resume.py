@@ -7,7 +7,8 @@ import pytest
 
 import dme_plugin
 from dme_plugin import InputError
-from dme_plugin.config.resolve import resolve, revise
+from dme_plugin.config.resolve import resolve
+from dme_plugin.config.revise import changed_settings, revise
 from tests.commands import dme
 from tests.durability.kills import story
 from tests.toy import NUMBERS, NumberEvaluator, ToyModel
@@ -41,7 +42,7 @@ def test_the_budget_can_be_lowered_in_the_middle_of_a_batch(tmp_path):
 
 @pytest.mark.parametrize(
     "change",
-    [{"beta": 2}, {"alpha": 0}, {"strategy": "archive"}, {"model": "toy/other"}, {"prompt": "x"}, {"delay": 1}],
+    [{"seed": 2}, {"chains": 1}, {"goal": "minimize"}, {"delay": 1}],
 )
 def test_what_defines_a_run_cannot_change(run_dir, change):
     with pytest.raises(InputError, match=f"{next(iter(change))} cannot change"):
@@ -60,7 +61,6 @@ def test_a_changed_problem_is_refused_and_a_moved_one_is_followed(tmp_path):
     folder = (tmp_path / "old").rename(tmp_path / "new")
     for name, old, new, what in [
         ("score.py", "min(", "max(", "score.py"),
-        ("problem.yaml", "five", "six", "problem.yaml: prompt"),
         ("problem.yaml", "function: solve", "function: other", "evaluator.function"),
         ("start.py", "0.4", "0.5", "problem.yaml: initial"),
     ]:
@@ -95,7 +95,7 @@ def test_a_problem_file_that_needed_its_flags_is_not_refused(tmp_path):
     assert dme_plugin.resume(dme_plugin.run(tmp_path, out=tmp_path / "run", **settings).run_dir, samples=8).samples == 8
 
 
-def test_each_member_of_an_ensemble_is_held_to_its_settings_and_its_endpoint():
+def test_each_member_of_an_ensemble_keeps_its_own_settings_and_endpoint():
     members = [{"name": "vllm/a", "base_url": "http://127.0.0.1:1/v1"}, {"name": "toy/b"}]
     spec = resolve(NUMBERS, {"ensemble": members})
     moved = [members[0] | {"base_url": "http://127.0.0.1:2/v1"}, members[1]]
@@ -103,8 +103,9 @@ def test_each_member_of_an_ensemble_is_held_to_its_settings_and_its_endpoint():
     assert revise(spec, {"samples": 256}) == spec
     with pytest.raises(InputError, match="several providers"):
         revise(spec, {"base_url": "http://127.0.0.1:2/v1"})
-    with pytest.raises(InputError, match="context cannot change"):
-        revise(spec, {"ensemble": [members[0], members[1] | {"context": 5}]})
+    changed = revise(spec, {"ensemble": [members[0], members[1] | {"context": 5}]})
+    assert changed_settings(spec, changed) == {"ensemble[1].context": (10**9, 5)}
+    assert [model.name for model in revise(spec, {"model": "toy/c"}).models] == ["toy/c"]
 
 
 def test_exporting_a_journal_that_lacks_an_ask_says_so(run_dir):
@@ -127,13 +128,13 @@ def overwrite(path, offset):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda path: execute(path, "PRAGMA user_version = 2"), "has format 2 .* upgrade"),
+        (lambda path: execute(path, "PRAGMA user_version = 3"), "has format 3 .* upgrade"),
         (lambda path: path.write_bytes(b""), "damaged"),
         (lambda path: path.write_bytes(path.read_bytes()[:10_000]), "damaged"),
         (lambda path: overwrite(path, 0), "damaged"),
         (lambda path: overwrite(path, 4096 * 6), "damaged"),
         (lambda path: execute(path, "UPDATE events SET body = '[' WHERE position = 3"), "damaged"),
-        (lambda path: execute(path, "DELETE FROM events WHERE position = 1"), "damaged|does not repeat"),
+        (lambda path: execute(path, "DELETE FROM events WHERE position = 1"), "damaged"),
         (lambda path: execute(path, "DELETE FROM samples WHERE id = 47"), "damaged"),
     ],
 )

@@ -13,7 +13,7 @@ from pytest import approx
 from dme_plugin import AgentContext
 from dme_plugin.agents.default import DefaultAgent, DefaultSettings
 from dme_plugin.errors import ContextOverflow, InputError, ModelError
-from dme_plugin.loop.pool import ModelPool
+from dme_plugin.runs.pool import ModelPool
 from dme_plugin.seams.model import Message, Prompt, Sampling
 from dme_plugin.spec import ModelChoice
 from tests.local.helpers import GQA, byte_tokenizer, collect, count_tokens, opened, sample, save_tiny

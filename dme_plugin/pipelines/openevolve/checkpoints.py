@@ -13,7 +13,7 @@ import msgspec
 from ...config.documents import read_bytes
 from ...errors import InputError
 from ...journal.format import Sample
-from ...loop.folder import write_whole
+from ...runs.folder import write_whole
 from .output import Record, pretty, set_aside
 
 
@@ -72,6 +72,9 @@ def _read(path: Path, shape: type) -> Any:
 
 def program_of(sample: Sample, record: Record, generation: int, timestamp: float) -> Program:
     details = (sample.outcome and sample.outcome.details) or {}
+    metrics = details.get("metrics", {})
+    if sample.evaluation != sample.first and "combined_score" in metrics:  # under noise, the score is a mean
+        metrics = metrics | {"combined_score": sample.score}
     dme = {"sample": sample.id, "score": sample.score, "logprob": sample.proposal.logprob, "chain": sample.chain}
     return Program(
         id=f"{record.run}-{sample.id}",
@@ -81,7 +84,7 @@ def program_of(sample: Sample, record: Record, generation: int, timestamp: float
         generation=generation,
         timestamp=timestamp,
         iteration_found=record.done + sample.id,
-        metrics=details.get("metrics", {}),
+        metrics=metrics,
         metadata={"island": 0, "dme": dme},
         artifacts_json=json.dumps(details["artifacts"]) if details.get("artifacts") else None,
     )
@@ -120,8 +123,8 @@ def write_checkpoint(output: Path, record: Record, iteration: int, programs: Seq
     write_best(draft, programs[0], record.suffix, current_iteration=iteration)
     if target.exists():
         if _read(target / "metadata.json", dict).get("dme_run") == record.run:
-            shutil.rmtree(draft)
-            return
-        set_aside(output, [target])
+            shutil.rmtree(target)  # its best has perhaps been evaluated again since
+        else:
+            set_aside(output, [target])
     target.parent.mkdir(exist_ok=True)
     draft.rename(target)

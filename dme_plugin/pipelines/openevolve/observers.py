@@ -6,10 +6,11 @@ import math
 import time
 from typing import NamedTuple
 
-from ...errors import StopRun
+from ...errors import InputError, StopRun
+from ...journal.best import rank
 from ...journal.reader import JournalReader
 from ...observer import Observer, Progress
-from ...seams.strategy import SIGN, Candidate, Selection
+from ...seams.strategy import Candidate, Selection
 from .checkpoints import Program, program_of, write_best, write_checkpoint
 from .output import Record
 
@@ -18,9 +19,7 @@ _log = logging.getLogger("dme_plugin")
 
 
 class _Member(NamedTuple):
-    """Sorts best first, and of equals the earliest."""
-
-    loss: float
+    rank: tuple[float, int]
     id: int
     timestamp: float
     text: str
@@ -37,22 +36,22 @@ class Exporter(Observer):
         self._generations: dict[int | None, int] = {None: record.generation - 1}
         self._due: dict[int, list[_Member]] = {}  # by the number of samples
         self._programs: dict[int, Program] = {}
-        self._samples = 0
 
     def on_start(self, progress: Progress) -> None:
-        self._output, self._samples = progress.run_dir, progress.samples
-        self._sign = -SIGN[progress.spec.problem.goal]
+        self._progress, self._output, self._samples = progress, progress.run_dir, progress.samples
         with JournalReader(self._output) as journal:
             for sample in journal.samples(replies=False):
                 self._admit(sample.candidate(), self._record.began + sample.seconds)
 
     def on_sample(self, candidate: Candidate) -> None:
-        record = self._record
+        record, best = self._record, self._progress.best
         self._samples += 1
         _log.debug("Iteration %d: %s, score %s", record.done + candidate.id, candidate.status, candidate.score)
-        improved = self._admit(candidate, time.time()) and record.checkpoint_on_improvement
+        new_score = not self._members or self._members[0].rank[0] != self._member(candidate, 0.0).rank[0]
+        self._admit(candidate, time.time())
+        improved = record.checkpoint_on_improvement and best and best.id == candidate.id and new_score
         if improved or (record.done + self._samples) % record.checkpoint_interval == 0:
-            self._due[self._samples] = self._members.copy()
+            self._due[self._samples] = self._population()
 
     def on_step(self, chain: int, step: int, selection: Selection | None) -> None:
         if self._due:
@@ -60,37 +59,46 @@ class Exporter(Observer):
 
     def on_finish(self) -> None:
         if self._samples or not self._record.done:
-            self._due[self._samples] = self._members
+            self._due[self._samples] = self._population()
         self._write()
 
-    def _admit(self, candidate: Candidate, timestamp: float) -> bool:
-        """Whether it is the best so far."""
+    def _member(self, candidate: Candidate, timestamp: float) -> _Member:
+        place = rank(self._progress.spec.problem.goal, candidate.id, candidate.score or 0.0)
+        return _Member(place, candidate.id, timestamp, candidate.text)
+
+    def _admit(self, candidate: Candidate, timestamp: float) -> None:
         self._generations[candidate.id] = self._generations.get(candidate.parent, 0) + 1
-        if candidate.score is None:
-            return False
-        member = _Member(self._sign * candidate.score, candidate.id, timestamp, candidate.text)
-        twins = [other for other in self._members if other.text == member.text]
-        if twins and twins[0] < member:
-            return False
-        record = self._members[0].loss if self._members else math.inf
-        self._members = [other for other in self._members if other not in twins]
-        bisect.insort(self._members, member)
-        del self._members[POPULATION:]
-        return member.loss < record
+        if candidate.score is not None:
+            member = self._member(candidate, timestamp)
+            twins = [other for other in self._members if other.text == member.text]
+            self._members = [other for other in self._members if other not in twins]
+            bisect.insort(self._members, min([member, *twins]))
+            del self._members[POPULATION:]
+
+    def _population(self) -> list[_Member]:
+        """The run's best comes first. Under noise, others may have had a luckier score."""
+        if not (best := self._progress.best):
+            return []
+        leader = next((each for each in self._members if each.id == best.id), self._member(best, time.time()))
+        return [leader, *(each for each in self._members if each.text != best.text)]
 
     def _write(self) -> None:
-        if self._members:
-            with JournalReader(self._output) as journal:
-                for samples, members in self._due.items():
-                    if members:
-                        iteration = self._record.done + samples
-                        write_checkpoint(self._output, self._record, iteration, self._load(journal, members))
-                self.best = self._load(journal, self._members)[0]
-            write_best(self._output / "best", self.best, self._record.suffix)
+        if population := self._population():
+            try:
+                with JournalReader(self._output) as journal:
+                    for samples, members in self._due.items():
+                        if members:
+                            iteration = self._record.done + samples
+                            write_checkpoint(self._output, self._record, iteration, self._load(journal, members))
+                    self.best = self._load(journal, population)[0]
+                write_best(self._output / "best", self.best, self._record.suffix)
+            except OSError as error:
+                raise InputError(f"{error.filename or self._output}: {error.strerror}") from error
         self._due.clear()
 
     def _load(self, journal: JournalReader, members: list[_Member]) -> list[Program]:
-        times = {member.id: member.timestamp for member in members if member.id not in self._programs}
+        """The first is always read afresh, as it may have been evaluated again."""
+        times = {each.id: each.timestamp for each in members if each is members[0] or each.id not in self._programs}
         for sample in journal.samples(times, replies=False):
             self._programs[sample.id] = program_of(sample, self._record, self._generations[sample.id], times[sample.id])
         self._programs = {member.id: self._programs[member.id] for member in members}
@@ -98,7 +106,7 @@ class Exporter(Observer):
 
 
 class EarlyStopping(Observer):
-    """Counts from the first sample that has a score, anew in each sitting, and stops between steps."""
+    """Counts from the first sample that has a score, anew on resuming, and stops between steps."""
 
     def __init__(self, patience: int, threshold: float, metric: str) -> None:
         self._patience, self._threshold, self._metric = patience, threshold, metric

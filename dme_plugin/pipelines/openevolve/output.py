@@ -12,7 +12,7 @@ import msgspec
 from ...config.documents import read_bytes
 from ...errors import InputError
 from ...journal.format import FILE_NAME as JOURNAL
-from ...loop.folder import write_whole
+from ...runs.folder import write_whole
 from .. import OPENEVOLVE_RECORD as RECORD
 
 T = TypeVar("T")

@@ -12,17 +12,17 @@ from typing import Any
 from msgspec.structs import replace
 
 from ...config.build import build_evaluator
-from ...config.resolve import free_settings, revise
+from ...config.revise import free_settings, revise
 from ...errors import InputError
 from ...journal import lock
 from ...journal.format import FILE_NAME as JOURNAL
 from ...journal.reader import JournalReader
 from ...journal.result import Result
-from ...loop.folder import discard, new_folder
-from ...loop.identity import Origin, check_unchanged, relocate
-from ...loop.runs import resume_run, start_run
-from ...loop.sitting import Host
 from ...observer import Observer, Progress
+from ...runs.assembly import Host
+from ...runs.fingerprint import ScoringFiles, check_unchanged, relocate
+from ...runs.folder import discard, new_folder
+from ...runs.start import resume_run, start_run
 from ...spec import RunSpec
 from .checkpoints import Program, read_checkpoint
 from .config import read_config
@@ -33,7 +33,7 @@ from .task import Task, describe
 
 
 class Evolution(Observer):
-    """One sitting of a task. It watches its own run, to know that the checks have passed."""
+    """One command's work on a task. It watches its own run, to know that the checks have passed."""
 
     def __init__(self, task: Task, observers: Sequence[Observer] = ()) -> None:
         self._task, self._observers = task, observers
@@ -63,13 +63,13 @@ class Evolution(Observer):
     def _settings_to_go_on(self, output: Path, record: Record) -> dict[str, Any] | None:
         """None if the samples so far would not be comparable with new ones."""
         with JournalReader(output) as journal:
-            origin = journal.meta("origin", Origin)
+            origin = journal.origin
             stored = relocate(journal.spec, origin, output)
         wanted = describe(self._task, record.done, stored)
         settings = free_settings(wanted) | _shared_transport(wanted)
         with suppress(InputError):
             revised = revise(stored, settings)
-            check_unchanged(stored.problem, build_evaluator(stored), origin)
+            check_unchanged(stored.problem, ScoringFiles([build_evaluator(stored)], origin.files))
             same = (
                 revised.problem.evaluator == wanted.problem.evaluator
                 and revised.problem.prompt == wanted.problem.prompt

@@ -3,16 +3,19 @@
 import re
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from ..errors import InputError
 from ..journal import format as journal_format
 from ..journal import lock
-from ..journal.reader import JournalReader
+from ..journal.writer import Journal
 from ..observer import Observer, Progress
+from ..seams.evaluator import Evaluator
 from ..seams.strategy import Candidate, Selection
 
 STATE_DIR = "model"  # for trained weights
+CONSTRUCTION = "best_construction.json"
 
 
 def new_folder(out: Path | None, problem: str) -> Path:
@@ -32,8 +35,8 @@ def check_no_run(run_dir: Path) -> None:
         raise InputError(f"--out {run_dir}: already holds a run; go on with `dme resume {run_dir}`, or name another")
 
 
-def check_no_best(run_dir: Path, suffix: str) -> None:
-    for name in _best_names(suffix):
+def check_no_best(run_dir: Path, evaluator: Evaluator) -> None:
+    for name in (_product(evaluator), CONSTRUCTION, *evaluator.runner(_product(evaluator), None)):
         if (run_dir / name).exists():
             raise InputError(f"--out {run_dir}: the run would overwrite {name}; name another folder")
 
@@ -46,17 +49,17 @@ def discard(run_dir: Path) -> None:
         run_dir.rmdir()
 
 
-def _best_names(suffix: str) -> tuple[str, str]:
-    return f"best{suffix}", "best_construction.json"
+def _product(evaluator: Evaluator) -> str:
+    return f"best{evaluator.suffix}"
 
 
 class BestFiles(Observer):
-    """Keeps the best candidate and its construction beside the journal."""
+    """Keeps the best candidate, its construction and what runs it beside the journal. A failed write ends the run."""
 
-    def __init__(self, journal: JournalReader, suffix: str) -> None:
-        self._journal, self._names = journal, _best_names(suffix)
-        self._progress: Progress | None = None
+    def __init__(self, journal: Journal, evaluator: Evaluator) -> None:
+        self._journal, self._evaluator = journal, evaluator
         self._saved: Candidate | None = None
+        self._names = {_product(evaluator), CONSTRUCTION, *journal.files}
 
     def on_start(self, progress: Progress) -> None:
         self._progress = progress
@@ -65,15 +68,25 @@ class BestFiles(Observer):
         self.on_finish()
 
     def on_finish(self) -> None:
-        if not self._progress or not (best := self._progress.best) or best is self._saved:
+        if (best := self._progress.best) == self._saved:
             return
-        self._saved = best
-        contents = best.text.rstrip("\n").encode() + b"\n", self._journal.construction(best.id)
-        for name, content in zip(self._names, contents, strict=True):
-            if content is None:  # the file of an earlier best would pass for this one's
-                (self._journal.run_dir / name).unlink(missing_ok=True)
-            else:
-                write_whole(self._journal.run_dir / name, content)
+        files = self._files(best) if best else {}
+        for name in self._names - files.keys():  # the file of an earlier best would pass for this one's
+            with suppress(OSError):
+                (self._journal.run_dir / name).unlink()
+        for name, content in files.items():
+            write_whole(self._journal.run_dir / name, content)
+        if files.keys() != self._names or not self._saved:
+            self._journal.set_meta("files", list(files))
+        self._saved, self._names = best, set(files)
+
+    def _files(self, best: Candidate) -> dict[str, bytes]:
+        journal, name = self._journal, _product(self._evaluator)
+        files = {name: best.text.rstrip("\n").encode() + b"\n"}
+        if (construction := journal.construction(best.id)) is not None:
+            files[CONSTRUCTION] = construction
+        start = sample.start if self._evaluator.warm_start and (sample := journal.sample(best.id)) else None
+        return files | dict(self._evaluator.runner(name, journal.blob(start.key) if start else None))
 
 
 def write_whole(path: Path, content: bytes) -> None:

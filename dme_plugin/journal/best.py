@@ -1,0 +1,68 @@
+"""What "the best" means, for the loop and for all that reads a run."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from ..seams.strategy import SIGN, Goal
+
+Scored = tuple[int, float]  # a sample's id and score
+# An `exact` score needs no repeat, a `repeatable` one came again, and a noisy one is `confirmed` by its interval.
+Certainty = Literal["exact", "repeatable", "confirmed", "unconfirmed"]
+
+
+class Measured(Struct, frozen=True):
+    score: float
+    interval: tuple[float, float] | None = None
+    holdout: float | None = None
+
+    def describe(self) -> str:
+        text = (
+            "{:.6g}, 95% interval {:.6g} to {:.6g}".format(self.score, *self.interval)
+            if self.interval
+            else repr(self.score)
+        )
+        return text if self.holdout is None else f"{text}; held out {self.holdout:.10g}"
+
+
+class Best(Struct, frozen=True):
+    score: float  # under noise, the mean of evaluations that played no part in choosing it
+    text: str
+    id: int
+    interval: tuple[float, float] | None = None  # 95%, under noise
+    holdout: float | None = None
+    metrics: dict[str, float] = {}
+    certainty: Certainty = "unconfirmed"
+    start: Measured | None = None  # the best starting program
+    beats_start: bool | None = None  # under noise, whether it clearly does
+
+    @property
+    def measured(self) -> Measured:
+        return Measured(self.score, self.interval, self.holdout)
+
+    def caveat(self) -> str:
+        """What a reader must know beside the score, if anything."""
+        if self.certainty == "unconfirmed":
+            return "Unconfirmed: it was picked for this score, which may be partly luck."
+        if self.beats_start is None:
+            return ""
+        return f"It is {'' if self.beats_start else 'not '}clearly better than the start."
+
+
+def rank(goal: Goal, number: int, score: float) -> tuple[float, int]:
+    """The lowest is the best: the best score, and of equals the earliest sample."""
+    return -SIGN[goal] * score, number
+
+
+def records(goal: Goal, scores: Iterable[tuple[int, float | None]], best: Best | None = None) -> list[Scored]:
+    """Of scores in order of id, those that beat all before them. They end at `best`: any above it were luck."""
+    found: list[Scored] = []
+    for number, score in scores:
+        if score is None or (
+            best and (number > best.id or rank(goal, number, score) < rank(goal, best.id, best.score))
+        ):
+            continue
+        if not found or rank(goal, number, score) < rank(goal, *found[-1]):
+            found.append((number, score))
+    return found

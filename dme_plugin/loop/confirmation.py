@@ -1,0 +1,112 @@
+"""Decides which candidates to evaluate again, so that luck neither breeds nor wins, and measures the winner."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from ..journal.format import Purpose, Sample
+from ..journal.writer import Journal
+from ..seams.evaluator import Executor
+from . import noise
+from .evaluation import Evaluation, gather_all
+from .leaders import Contender
+
+_PROBES = 2  # for noise, during the search; the final best gets one more
+_SHARE, _LEAST = 0.3, 18  # further evaluations under noise: a share of the first ones, or so many
+_SHARE_IN_SEARCH = 0.1
+_SETTLED = 3  # the scores that a leader needs during the search
+_CONFIRMATIONS = 5, 30
+_NEGLIGIBLE = 1e-5
+_HELD_OUT_UNDER_NOISE = 3
+
+
+class Confirmation:
+    def __init__(self, evaluation: Evaluation, journal: Journal, holdout: Executor | None) -> None:
+        self._evaluation, self._journal, self._holdout = evaluation, journal, holdout
+        self._leaders, self._on = evaluation.leaders, journal.spec.search.confirm
+        self._busy: set[Contender] = set()
+
+    async def check(self, children: Sequence[Sample]) -> list[Sample]:
+        """The children as they stand once a new leader has been evaluated again."""
+        leaders, updated = self._leaders, False
+        while (best := self._doubtful()) and best not in self._busy:
+            allowed = _PROBES + leaders.noisy * _SHARE_IN_SEARCH * leaders.evaluated
+            if leaders.repeats + len(self._busy) >= allowed:
+                break
+            await self._again([best], "repeat")
+            updated = True
+        if updated:
+            return list(self._journal.samples([child.id for child in children], replies=False))
+        return list(children)
+
+    async def conclude(self, notice: Callable[[str], None]) -> None:
+        leaders = self._leaders
+        await self._evaluation.check_failures(last=True)
+        while not leaders.noisy and (best := self._doubtful()) and leaders.repeats < self._allowance():
+            await self._again([best], "repeat")
+        if self._on and leaders.noisy:
+            await self._race()
+            await self._confirm()
+        if (best := leaders.best) and best.failures:
+            notice(f"The best, sample {best.sample.id}, failed {best.failures} of the times that it was run again.")
+        if self._holdout:
+            await gather_all(self._hold_out(each, notice) for each in self._finalists())
+
+    def seconds_needed(self) -> float:
+        """A guess at what `conclude` would take."""
+        leaders = self._leaders
+        if not (best := leaders.best) or not best.sample.outcome:
+            return 0.0
+        left = self._allowance() - leaders.repeats if self._on and leaders.noisy else bool(self._doubtful())
+        rounds = max(left, 0) / min(self._evaluation.executor.capacity, 4) + 2 * bool(self._holdout)
+        return 1.5 * rounds * (best.sample.outcome.seconds or 0.0)
+
+    def _doubtful(self) -> Contender | None:
+        """The leader, if it has too few scores to be believed."""
+        best = self._leaders.best
+        if not self._on or not best or best.exact or best.unreliable or self._leaders.chosen:
+            return None
+        return best if len(best.scores) < max(_SETTLED if self._leaders.noisy else 2, best.failures + 1) else None
+
+    def _allowance(self) -> int:
+        return max(_LEAST, int(_SHARE * self._leaders.evaluated))
+
+    def _confirmations(self) -> int:
+        return min(max(_CONFIRMATIONS[0], self._allowance() // 8), _CONFIRMATIONS[1])
+
+    def _finalists(self) -> list[Contender]:
+        return list(dict.fromkeys(filter(None, [self._leaders.best, self._leaders.start])))
+
+    async def _race(self) -> None:
+        leaders = self._leaders
+        reserved = self._confirmations() * (1 + bool(leaders.start))
+        while not leaders.chosen and (left := self._allowance() - reserved - leaders.repeats) > 0:
+            beliefs = leaders.beliefs()
+            worth = dict(zip(beliefs, noise.worth_of_repeats(list(beliefs.values())), strict=True))
+            if doubtful := self._doubtful():  # an outlier looks certain
+                worth[doubtful] = 1.0
+            ranked = sorted((each for each in worth if worth[each] > _NEGLIGIBLE), key=worth.__getitem__, reverse=True)
+            if not ranked:
+                break
+            await self._again(ranked[: min(self._evaluation.executor.capacity, -(-left // 4))], "repeat")
+
+    async def _confirm(self) -> None:
+        """The winner and the start take turns, so that a change in the machine's load meets both."""
+        self._leaders.chosen = True
+        turns = range(self._confirmations())
+        due = [each for turn in turns for each in self._finalists() if turn >= len(each.confirmations)]
+        await self._again((each for each in due if not each.exact), "confirmation")
+
+    async def _again(self, contenders: Iterable[Contender], purpose: Purpose) -> None:
+        self._busy.update(contenders := list(contenders))
+        try:
+            await gather_all(self._evaluation.again(each.sample, purpose) for each in contenders)
+        finally:
+            self._busy.difference_update(contenders)
+
+    async def _hold_out(self, contender: Contender, notice: Callable[[str], None]) -> None:
+        sample = contender.sample
+        while len(contender.holdout) < (_HELD_OUT_UNDER_NOISE if self._leaders.noisy else 1):
+            outcome = await self._evaluation.held_out(sample, self._holdout)
+            contender.holdout.append(outcome.score)
+            self._leaders.changed = True
+            if outcome.score is None:
+                notice(f"Sample {sample.id} failed under `holdout` ({outcome.status}): {outcome.feedback[-300:]}")

@@ -1,0 +1,188 @@
+"""Gets samples their outcomes and appends them to the journal. A text is evaluated once from each start."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Awaitable, Iterable
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from ..errors import DMEError
+from ..journal.format import Purpose, Sample, Start, digest
+from ..journal.writer import Journal
+from ..seams.evaluator import Executor, Outcome
+from ..seams.strategy import SIGN
+from .faults import FaultCheck
+from .guards import checked_outcome
+from .leaders import Leaders
+
+T = TypeVar("T")
+
+DEFAULT_MAX_LENGTH = 40_000
+_PREFIXES_REMEMBERED = 2**17
+_MAY_NOT_RECUR = frozenset({"timeout", "crash", "memory", "process_limit"})
+
+drafts_parent: ContextVar[int | None] = ContextVar("drafts_parent", default=None)  # of the request being served
+
+
+class Evaluation:
+    def __init__(self, executor: Executor, journal: Journal, faults: FaultCheck, leaders: Leaders) -> None:
+        self.executor, self._journal, self._faults, self.leaders = executor, journal, faults, leaders
+        spec = journal.spec
+        self._sign, self._cache = SIGN[spec.problem.goal], spec.search.cache
+        self.warm_start = executor.evaluator.warm_start
+        longest_start = max(map(len, [spec.problem.initial or "", *spec.problem.more_initial]))
+        self._max_length = spec.search.max_length or max(DEFAULT_MAX_LENGTH, 2 * longest_start)
+        self._shared = journal.shareable() if self._cache else {}
+        self._prefix_scores: OrderedDict[bytes, float | None] = OrderedDict()
+        self._under_way: dict[bytes, asyncio.Event] = {}
+        self._fault: DMEError | None = None
+
+    async def first(self, sample: Sample) -> Sample:
+        """The sample with its outcome."""
+        start, proposal = self._start_after(sample.parent), sample.proposal
+        if proposal.failure:
+            return self._record(sample, Outcome(proposal.failure, feedback=proposal.feedback), start)
+        if sample.request is not None and (refusal := self._too_long(sample.text)):
+            return self._record(sample, refusal, start)
+        if not self._cache:
+            return await self._evaluate_first(sample, start, None)
+        async with self._alone_with(sample.text, start) as key:
+            return self._share(sample, key) or await self._evaluate_first(sample, start, key)
+
+    async def again(self, sample: Sample, purpose: Purpose) -> Sample:
+        """Evaluate a sample once more. Returns it as it then stands."""
+        continued = purpose == "continuation"
+        start = self._start_after(sample.id) if continued else sample.start
+        outcome = await self.run(sample.text, start)
+        sample = self._journal.sample(sample.id) or sample  # it may have been evaluated meanwhile
+        assert sample.first is not None
+        score = outcome.score if continued else self.leaders.mean_with(sample, outcome, purpose)
+        gained = score is not None and (sample.score is None or self._sign * (score - sample.score) > 0)
+        stands = outcome.score is not None and (gained or not continued)
+        kept = outcome if stands else replace(outcome, construction=None, value=None)
+        number = self._journal.add_evaluation(sample, purpose, kept, score, start)
+        if stands:
+            self._journal.set_standing(sample.first, number)
+            sample = replace(sample, outcome=replace(_bare(outcome), score=score), evaluation=number, start=start)
+        self.leaders.update(sample, continued)
+        return sample
+
+    async def held_out(self, sample: Sample, executor: Executor | None) -> Outcome:
+        """Its outcome under the held-out settings, which never stands for it."""
+        outcome = _bare(await self.run(sample.text, sample.start, executor))
+        self._journal.add_evaluation(sample, "holdout", outcome, outcome.score, sample.start)
+        return outcome
+
+    async def draft(self, text: str) -> Outcome:
+        """The outcome of a text that is not a sample, and so is not recorded."""
+        return self._too_long(text) or await self.run(text, self._start_after(drafts_parent.get()))
+
+    async def prefix_score(self, text: str) -> float | None:
+        """A draft's score. The starts of replies recur, so the most recently used are remembered."""
+        if not self._cache:
+            return (await self.draft(text)).score
+        scores = self._prefix_scores
+        async with self._alone_with(text, None) as key:
+            scores[key] = scores.pop(key) if key in scores else (await self.draft(text)).score
+            if len(scores) > _PREFIXES_REMEMBERED:
+                scores.popitem(last=False)
+            return scores[key]
+
+    async def run(self, text: str, start: Start | None, executor: Executor | None = None) -> Outcome:
+        """Once one evaluation has met a fault, no other's result is believed."""
+        executor, began = executor or self.executor, time.monotonic()
+        try:
+            if not self._fault:
+                work = executor.evaluate_from(text, self._journal.blob(start.key)) if start else executor.evaluate(text)
+                outcome = checked_outcome(await work, time.monotonic() - began)
+                self._faults.check_files()
+        except DMEError as error:
+            self._fault = self._fault or error
+        if self._fault:
+            raise self._fault
+        return outcome
+
+    async def check_failures(self, *, last: bool = False) -> None:
+        """Raises if the latest failures are not the candidates' own, and makes their samples pending again."""
+        try:
+            await self._faults.check_failures(self.run, last=last)
+        except DMEError as error:
+            self._fault = error
+            self._journal.withdraw(self._faults.suspects)
+            self.leaders.load()
+            raise
+
+    async def _evaluate_first(self, sample: Sample, start: Start | None, key: bytes | None) -> Sample:
+        outcome = await self.run(sample.text, start)
+        if outcome.transient or (outcome.status in _MAY_NOT_RECUR and not outcome.exact):
+            key = None
+        sample = self._record(sample, outcome, start, key)
+        self.leaders.evaluated += 1
+        if self._faults.observe(sample):
+            await self.check_failures()
+        return sample
+
+    def _share(self, sample: Sample, key: bytes) -> Sample | None:
+        twin = self._journal.sample(self._shared[key]) if key in self._shared else None
+        if not twin or twin.first is None:
+            return None
+        shared = replace(
+            sample, outcome=twin.outcome, repeat=True, first=twin.first, evaluation=twin.evaluation, start=twin.start
+        )
+        if self.leaders.constructs and self.leaders.would_lead(shared) and not self._journal.construction(twin.id):
+            return None  # it wins a tie, and the best's construction must be kept
+        self._journal.set_first(sample.id, twin.first)
+        self.leaders.add(shared)
+        return shared
+
+    def _record(self, sample: Sample, outcome: Outcome, start: Start | None, key: bytes | None = None) -> Sample:
+        if outcome.construction is not None:
+            self.leaders.constructs = True
+            if not self.leaders.would_lead(replace(sample, outcome=outcome)):
+                outcome = replace(outcome, construction=None)
+        number = self._journal.add_evaluation(sample, "first", outcome, outcome.score, start, key)
+        if key:
+            self._shared[key] = sample.id
+        sample = replace(sample, outcome=_bare(outcome), first=number, evaluation=number, start=start)
+        self.leaders.add(sample)
+        return sample
+
+    def _start_after(self, parent: int | None) -> Start | None:
+        return self._journal.start_after(parent) if self.warm_start and parent is not None else None
+
+    @asynccontextmanager
+    async def _alone_with(self, text: str, start: Start | None) -> AsyncIterator[bytes]:
+        """Waits for any evaluation of the same text from the same start, and gives their digest."""
+        key = digest(text.encode() + (start.key if start else b""))
+        while key in self._under_way:
+            await self._under_way[key].wait()
+        self._under_way[key] = asyncio.Event()
+        try:
+            yield key
+        finally:
+            self._under_way.pop(key).set()
+
+    def _too_long(self, text: str) -> Outcome | None:
+        if len(text) <= self._max_length:
+            return None
+        return Outcome("too_long", feedback=f"It has {len(text)} characters; the limit is {self._max_length}.")
+
+
+async def gather_all(evaluations: Iterable[Awaitable[T]]) -> list[T]:
+    """If one fails, none is left running."""
+    tasks = list(map(asyncio.ensure_future, evaluations))
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _bare(outcome: Outcome) -> Outcome:
+    """Without what only the journal should hold on to."""
+    return replace(outcome, construction=None, value=None) if outcome.construction or outcome.value else outcome

@@ -1,0 +1,185 @@
+"""A run's best few candidates, with all their scores, and which of them leads."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+from statistics import fmean
+
+from ..journal.best import Best, Certainty, Measured, rank
+from ..journal.format import Purpose, Sample
+from ..journal.reader import JournalReader
+from ..seams.evaluator import Outcome
+from ..seams.strategy import SIGN
+from . import noise
+
+_KEPT = 48
+_ROUNDING = 1e-9  # scores this close, relative to their size, are the same
+
+
+@dataclass(eq=False)
+class Contender:
+    sample: Sample
+    scores: list[float]  # those that choose among contenders
+    confirmations: list[float] = field(default_factory=list)  # taken once the choice was made
+    holdout: list[float | None] = field(default_factory=list)
+    failures: int = 0  # of its later evaluations
+
+    @property
+    def exact(self) -> bool:
+        return bool(self.sample.outcome and self.sample.outcome.exact)
+
+    @property
+    def unreliable(self) -> bool:
+        return self.failures > len(self.scores) + len(self.confirmations)
+
+
+class Leaders:
+    def __init__(self, journal: JournalReader) -> None:
+        self._journal, self._goal = journal, journal.spec.problem.goal
+        self.load()
+
+    def load(self) -> None:
+        """Begin again from what the journal holds."""
+        self._contenders: dict[int | None, Contender] = {}  # by first evaluation
+        self._cutoff = math.inf, 0  # the rank that a newcomer must beat
+        self._recent: deque[float] = deque(maxlen=64)  # first scores, which show how programs differ
+        self.best: Contender | None = None
+        self.start: Contender | None = None  # the best starting program
+        self.chosen = False  # the race is over
+        self.changed = True  # since the best was last recorded
+        self.noisy = self.constructs = False
+        self.evaluated, latest = self._journal.evaluated()
+        self.repeats = 0  # and confirmations
+        self._restore(self._journal, latest)
+
+    def would_lead(self, sample: Sample) -> bool:
+        return sample.score is not None and (not self.best or self._rank(sample) < self._rank(self.best.sample))
+
+    def add(self, sample: Sample) -> None:
+        """Take a sample that has its first outcome."""
+        if sample.score is None:
+            return
+        if self.chosen:
+            self._reopen()
+        if not sample.repeat:
+            self._recent.append(sample.score)
+        if self._rank(sample) > self._cutoff and sample.request is not None:
+            return
+        contender = self._contender(sample)
+        if sample.id < contender.sample.id:
+            contender.sample = sample
+        if sample.request is None and (not self.start or self._rank(sample) < self._rank(self.start.sample)):
+            self.start = contender
+        if self.noisy or contender is self.best or self.would_lead(sample):
+            self._choose()
+        if len(self._contenders) > 2 * _KEPT:
+            self._prune()
+
+    def mean_with(self, sample: Sample, outcome: Outcome, purpose: Purpose) -> float | None:
+        """Count one more evaluation of a sample, and give its score after that."""
+        contender = self._contender(sample)
+        self.repeats += 1
+        if outcome.score is None:
+            contender.failures += 1
+            return None
+        scores = contender.confirmations if purpose == "confirmation" else contender.scores
+        scores.append(outcome.score)
+        self.noisy = self.noisy or not math.isclose(outcome.score, (contender.scores or scores)[0], rel_tol=_ROUNDING)
+        return fmean(scores) if self.noisy else scores[0]
+
+    def update(self, sample: Sample, continued: bool) -> None:
+        """Take a sample as it stands after a later evaluation."""
+        if sample.score is None:
+            return
+        contender = self._contender(sample)
+        if continued and sample.evaluation != contender.sample.evaluation:
+            contender.scores = [sample.score]
+        contender.sample = sample
+        self._choose()
+
+    def beliefs(self) -> dict[Contender, noise.Belief]:
+        """Under noise, what is known of each reliable contender's log R."""
+        sign, contenders = SIGN[self._goal], [each for each in self._contenders.values() if not each.unreliable]
+        scores = [[sign * score for score in each.scores] for each in contenders]
+        return dict(zip(contenders, noise.beliefs(scores, [sign * score for score in self._recent]), strict=True))
+
+    def summary(self) -> Best | None:
+        if not (best := self.best):
+            return None
+        sample, measured = best.sample, self._measured(best)
+        assert sample.outcome
+        start = self._measured(self.start) if self.start else None
+        beats_start = None
+        if measured.interval and self.start:
+            beats_start = best is not self.start and noise.clearly_above(
+                *([SIGN[self._goal] * score for score in each.confirmations] for each in (best, self.start))
+            )
+        figures = measured.interval, measured.holdout, sample.outcome.metrics or {}
+        return Best(measured.score, sample.text, sample.id, *figures, self._certainty(best), start, beats_start)
+
+    def _certainty(self, best: Contender) -> Certainty:
+        if best.exact:
+            return "exact"
+        if len(best.confirmations) > 1:
+            return "confirmed"
+        return "repeatable" if len(best.scores) > 1 and not self.noisy else "unconfirmed"
+
+    def _measured(self, contender: Contender) -> Measured:
+        interval = noise.interval(contender.confirmations) if len(contender.confirmations) > 1 else None
+        held_out = [score for score in contender.holdout if score is not None]
+        return Measured(contender.sample.score or 0.0, interval, fmean(held_out) if held_out else None)
+
+    def _rank(self, sample: Sample) -> tuple[float, int]:
+        return rank(self._goal, sample.id, sample.score or 0.0)
+
+    def _contender(self, sample: Sample) -> Contender:
+        if sample.first not in self._contenders:
+            self._contenders[sample.first] = Contender(sample, [] if sample.score is None else [sample.score])
+        return self._contenders[sample.first]
+
+    def _choose(self) -> None:
+        self.changed = True
+        if self.chosen:
+            return
+        if self.noisy and (beliefs := self.beliefs()):
+            self.best = max(beliefs, key=lambda each: beliefs[each].mean)
+        else:
+            self.best = min(self._contenders.values(), key=lambda each: (each.unreliable, self._rank(each.sample)))
+
+    def _reopen(self) -> None:
+        """The search goes on, so what confirmed the last winner now helps to choose the next."""
+        self.chosen = False
+        for contender in self._contenders.values():
+            contender.scores += contender.confirmations
+            contender.confirmations = []
+        self._choose()
+
+    def _prune(self) -> None:
+        ranked = sorted(self._contenders.values(), key=lambda each: self._rank(each.sample))
+        self._cutoff = self._rank(ranked[_KEPT - 1].sample)
+        kept = [*ranked[:_KEPT], *(each for each in ranked if len(each.scores) > 1 or each in (self.best, self.start))]
+        self._contenders = {each.sample.first: each for each in kept}
+
+    def _restore(self, journal: JournalReader, latest: int) -> None:
+        later = list(journal.later_evaluations())
+        again = journal.samples({each.sample for each in later}, replies=False)
+        for sample in (*journal.starting_programs(), *journal.leaders(_KEPT), *again):
+            if sample.score is not None and sample.first not in self._contenders:
+                self._contender(sample).scores = [journal.outcome(sample.first or 0).score or sample.score]
+                self.constructs = self.constructs or journal.construction(sample.id) is not None
+        starts = [each for each in self._contenders.values() if each.sample.request is None]
+        self.start = min(starts, key=lambda each: rank(self._goal, 0, each.scores[0]), default=None)
+        self._recent.extend(score for _, score in journal.scores() if score is not None)
+        for each in later:
+            if not (contender := self._contenders.get(each.first)):
+                continue
+            if each.purpose == "holdout":
+                contender.holdout.append(each.outcome.score)
+            elif each.purpose == "continuation":
+                contender.scores = [contender.sample.score or 0.0]
+            else:
+                self.mean_with(contender.sample, each.outcome, each.purpose if each.id > latest else "repeat")
+        if any(each.confirmations for each in self._contenders.values()) and (winner := journal.best()):
+            self.best, self.chosen = self._contender(winner), True
+        elif self._contenders:
+            self._choose()

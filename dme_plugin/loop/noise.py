@@ -1,0 +1,71 @@
+"""The statistics of noisy scores. Higher is better here."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import NormalDist, fmean, median, median_low, stdev, variance
+from typing import NamedTuple
+
+_OUTLIER = 2.0  # standard deviations from a program's median, beyond which a score counts no further
+_LEAST_SPREAD = 0.5  # of programs, in standard deviations of the noise
+_UNIT = NormalDist()
+
+
+class Belief(NamedTuple):
+    """A program's true score, as far as it is known."""
+
+    mean: float
+    step: float  # the standard deviation of the change in `mean` that one more evaluation would make
+    noise: float
+
+
+def beliefs(programs: Sequence[Sequence[float]], population: Sequence[float]) -> list[Belief]:
+    """From each program's scores. The fewer it has, the more it is taken to be like the `population`."""
+    gaps = [abs(first - second) for scores in programs for first, second in pairwise(scores)]
+    if not gaps or not (noise := fmean(gaps) * math.sqrt(math.pi) / 2):
+        return [Belief(fmean(scores), 0.0, 0.0) for scores in programs]
+    centre = median(population)
+    spread = fmean(abs(score - centre) for score in population) * math.sqrt(math.pi / 2) / noise
+    prior = 1 / max(spread * spread - 1, _LEAST_SPREAD**2)  # worth so many scores
+    found = []
+    for scores in programs:
+        middle, weight = median_low(scores), len(scores) + prior
+        total = sum(min(max(score, middle - _OUTLIER * noise), middle + _OUTLIER * noise) for score in scores)
+        found.append(Belief((total + prior * centre) / weight, noise / math.sqrt(weight * (weight + 1)), noise))
+    return found
+
+
+def worth_of_repeats(known: Sequence[Belief]) -> list[float]:
+    """What one more evaluation of each would add to the winner's expected score, in standard deviations of the noise.
+
+    This is the knowledge gradient (Frazier, Powell and Dayanik, 2008).
+    """
+    first, second = sorted([each.mean for each in known] + [-math.inf], reverse=True)[:2]
+    worths = []
+    for each in known:
+        gap = abs(each.mean - (second if each.mean == first else first)) / each.step if each.step else math.inf
+        worths.append(each.step / each.noise * (_UNIT.pdf(gap) - gap * _UNIT.cdf(-gap)) if gap < 30 else 0.0)
+    return worths
+
+
+def interval(scores: Sequence[float]) -> tuple[float, float]:
+    """Student's, at 95%."""
+    mean, half = fmean(scores), _student(len(scores) - 1) * stdev(scores) / math.sqrt(len(scores))
+    return mean - half, mean + half
+
+
+def clearly_above(ours: Sequence[float], theirs: Sequence[float]) -> bool:
+    """Whether Welch's 95% interval for the difference of the means lies above zero."""
+    if min(len(ours), len(theirs)) < 2:
+        return False
+    parts = [(variance(scores) / len(scores), len(scores) - 1) for scores in (ours, theirs)]
+    error, gain = sum(part for part, _ in parts), fmean(ours) - fmean(theirs)
+    if not error:
+        return gain > 0
+    return gain > _student(1 / sum((part / error) ** 2 / count for part, count in parts)) * math.sqrt(error)
+
+
+def _student(freedom: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(freedom, 0.975))

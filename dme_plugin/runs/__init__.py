@@ -1,0 +1,1 @@
+"""Opening a run: its folder, its fingerprint and its parts."""

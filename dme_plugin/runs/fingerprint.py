@@ -1,0 +1,130 @@
+"""Checks that all of a run's scores come from the problem that it began with."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ..config.problems import read_problem
+from ..config.resolve import resolve_problem
+from ..errors import InputError
+from ..journal.format import Origin
+from ..registry import registry
+from ..seams.evaluator import Evaluator
+from ..spec import Problem, RunSpec
+
+_LARGE = 2**24  # bytes; a study's runs share a data set of gigabytes, which is hashed once
+
+
+@cache
+def _digest(path: Path, *version: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _version(path: Path) -> tuple[int, int, int] | None:
+    try:
+        stat = os.stat(path)
+    except OSError:
+        return None
+    return stat.st_ino, stat.st_size, stat.st_ctime_ns
+
+
+def _digest_now(path: Path) -> str:
+    version = _version(path)
+    try:
+        return _digest(path, *version) if version and version[1] > _LARGE else _digest.__wrapped__(path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+
+
+def _name(path: Path, folder: Path) -> str:
+    return str(path.relative_to(folder)) if path.is_relative_to(folder) else path.name
+
+
+def fingerprint(evaluator: Evaluator) -> dict[str, str]:
+    """The digests of the files that are known before it starts."""
+    return {_name(path, evaluator.context.folder): _digest_now(path) for path in evaluator.files()}
+
+
+class ScoringFiles:
+    """The files that a run's scores depend on, as they were when each came to light."""
+
+    def __init__(self, evaluators: Sequence[Evaluator], digests: Mapping[str, str]) -> None:
+        self._evaluators, self._folder = evaluators, evaluators[0].context.folder
+        self.digests = dict(digests)
+        known = {_name(path, self._folder): path for evaluator in evaluators for path in evaluator.files()}
+        self._names = {known.get(name, self._folder / name): name for name in digests}
+        self._versions: dict[Path, object] = {}
+
+    def changed(self) -> list[str]:
+        """Only a file that was touched is read. One that is new to the run joins `digests`."""
+        for path in (path for each in self._evaluators for path in each.files() if path not in self._names):
+            self._names[path] = name = str(path.relative_to(self._folder) if self._folder in path.parents else path)
+            self.digests[name] = _digest_now(path) if path.exists() else ""
+        changed = []
+        for path, name in self._names.items():
+            if (version := _version(path)) != self._versions.get(path, ()):
+                if (_digest_now(path) if version else "") == self.digests[name]:
+                    self._versions[path] = version
+                else:
+                    changed.append(name)
+        return changed
+
+
+def relocate(spec: RunSpec, origin: Origin, run_dir: Path) -> RunSpec:
+    """Follow a problem that was reinstalled, or moved together with its run."""
+    problem, old = spec.problem, spec.problem.folder
+    if problem.source in registry().owners("problems"):
+        new = str(read_problem(problem.source or "").folder)
+    elif Path(old).is_dir():
+        return spec
+    else:
+        new = os.path.normpath(run_dir.resolve() / os.path.relpath(old, origin.run_dir))
+
+    def moved(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: moved(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [moved(item) for item in value]
+        return new + value[len(old) :] if isinstance(value, str) and f"{value}/".startswith(f"{old}/") else value
+
+    if not Path(new).is_dir():
+        return spec
+    return msgspec.convert(moved(msgspec.to_builtins(spec)), RunSpec)
+
+
+def check_unchanged(problem: Problem, files: ScoringFiles) -> Problem:
+    """The problem with its prompt as its file now has it. Raises if anything that scores depend on has changed."""
+    changed = files.changed()
+    if problem.source and (problem.source in registry().owners("problems") or Path(problem.source).exists()):
+        before, now = scoring_settings(problem), _as_written(problem, problem.source)
+        after = scoring_settings(now)
+        keys = [key for key in before if key not in problem.overrides and before[key] != after.get(key)]
+        changed += [f"{problem.source}: {key}" for key in keys]
+        problem = problem if "prompt" in problem.overrides else replace(problem, prompt=now.prompt)
+    if changed:
+        raise InputError(
+            f"cannot resume, as the scores would not be comparable. These have changed: {'; '.join(changed)}. "
+            "Restore them, or begin a new run from this one's best with `dme run PROBLEM --from DIR`"
+        )
+    return problem
+
+
+def _as_written(problem: Problem, source: str) -> Problem:
+    before = scoring_settings(problem)
+    given = {key: before[key] for key in problem.overrides if key.startswith("evaluator.") and key in before}
+    if "initial" in problem.overrides:
+        given["initial"] = None
+    return resolve_problem(source, given)
+
+
+def scoring_settings(problem: Problem) -> dict[str, Any]:
+    options = {f"evaluator.{key}": value for key, value in problem.evaluator.options.items()}
+    header = {"goal": problem.goal, "initial": (problem.initial, *problem.more_initial), "holdout": problem.holdout}
+    return header | {"evaluator.kind": problem.evaluator.kind} | options
