@@ -1,15 +1,11 @@
 """Finds the answer in the text of a reply."""
 
 import re
-from collections.abc import Iterator
-from functools import cache
-from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
+from ..fences import Block, blocks
+from .choice import Wanted, choose, is_bare_program
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _FENCE = re.compile(r"`{3,}")
 _CODE_SPAN = re.compile(r"(`+)([^`\n]+)\1")
 
@@ -20,56 +16,35 @@ class Answer(NamedTuple):
     closed: bool  # the spans hold its terminator; otherwise the end of the reply is
 
 
-class Block(NamedTuple):
-    """A fenced block. Its span runs from its content to the end of its closing fence."""
-
-    tag: str
-    text: str
-    start: int
-    end: int
-    closed: bool
-
-    def answer(self) -> Answer:
-        return Answer(self.text, ((self.start, self.end),), self.closed)
+def _answer(block: Block) -> Answer:
+    return Answer(block.text, ((block.start, block.end),), block.closed)
 
 
-@cache
-def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-
-    # Not "blockquote": what is quoted is no answer, and that rule takes quadratic time on a reply that loops.
-    parser = MarkdownIt("zero").enable(["fence", "list"])
-    parser.core.ruler.enableOnly(["normalize", "block"])
-    return parser
-
-
-def blocks(reply: str, start: int, end: int) -> Iterator[Block]:
-    text = reply[start:end]
-    if "```" not in text and "~~~" not in text:
-        return
-    lines = _LINE.findall(text)
-    offsets = list(accumulate(map(len, lines), initial=start))
-    for token in _parser().parse(text):
-        if token.type == "fence" and token.map:
-            first, last = token.map[0] + 1, min(token.map[1], len(lines))
-            closed = last - first > len(_LINE.findall(token.content))
-            stop = offsets[last - 1] + len(lines[last - 1].rstrip()) if closed else offsets[last]
-            yield Block(token.info.strip(), token.content.removesuffix("\n"), offsets[first], stop, closed)
-
-
-def last_block(reply: str, start: int, end: int, *, cut_off: bool) -> Answer | None:
-    found = list(blocks(reply, start, end))
+def _blocks(reply: str, start: int, end: int, wanted: Wanted, cut_off: bool) -> list[Block]:
+    found = list(blocks(reply, start, end, prose=wanted.prose, cut_off=cut_off))
     if found and not cut_off and not found[-1].closed and not found[-1].text.strip():
         found.pop()  # a stray fence
-    return found[-1].answer() if found else None
+    return found
 
 
-def outermost(reply: str, start: int, end: int, *, cut_off: bool) -> Answer | None:
+def best_block(reply: str, start: int, end: int, wanted: Wanted, *, cut_off: bool) -> Answer | None:
+    found = _blocks(reply, start, end, wanted, cut_off)
+    if not found or is_bare_program(reply[start:end].strip(), wanted):
+        return None
+    return _answer(block) if (block := choose(found, wanted, cut_off=cut_off)) else None
+
+
+def last_block(reply: str, start: int, end: int, wanted: Wanted, *, cut_off: bool) -> Answer | None:
+    found = _blocks(reply, start, end, wanted, cut_off)
+    return _answer(found[-1]) if found else None
+
+
+def outermost(reply: str, start: int, end: int, wanted: Wanted, *, cut_off: bool) -> Answer | None:
     """From the first fence to the last, as GEPA reads a reply."""
     if not (first := next(blocks(reply, start, end), None)):
         return None
     if cut_off or not (fences := list(_FENCE.finditer(reply, first.start, end))):
-        return first.answer()._replace(closed=False)
+        return _answer(first)._replace(closed=False)
     return Answer(reply[first.start : fences[-1].start()], ((first.start, fences[-1].end()),), closed=True)
 
 

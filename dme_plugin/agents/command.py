@@ -17,8 +17,8 @@ from ..seams.agent import AgentContext, Proposal, Sampler
 from ..seams.model import Capabilities, Prompt
 from ..seams.settings import Positive
 from ..seams.strategy import Instruct, Propose
-from . import diffs
-from .default import FencedAgent, chat_prompt
+from . import evolve
+from .default import FencedAgent, chat_prompt, with_block_rule
 from .episodes import side_by_side
 from .templates import PARENTS, PromptTemplate
 
@@ -44,7 +44,9 @@ class CommandAgent(FencedAgent):
         self._argv = _argv(settings.command)
         self._file = f"candidate{context.suffix}"
         opening = f"Put your answer to this task in the file {self._file}, in the current folder.\n\n"
-        self._template = PromptTemplate(opening + "{{ prompt }}\n" + PARENTS, context)
+        self._template = PromptTemplate(
+            with_block_rule(opening + "{{ prompt }}\n" + PARENTS, settings.enforce_blocks), context
+        )
         if unset := [name for name in settings.allow.env if name not in os.environ]:
             raise InputError(f"agent.allow.env: {unset[0]} is not set")
         allow = replace(settings.allow, read=(*settings.allow.read, Path(self._argv[0]).resolve()))
@@ -83,11 +85,13 @@ class CommandAgent(FencedAgent):
                 )
             await asyncio.sleep(pause)
         reply = clip(self._sandbox.redact(result.stdout + result.stderr), _KEPT_OUTPUT)
-        if not edited:
-            return Proposal("", reply, "no_change" if result.status == "ok" else result.status)
-        confined = diffs.confine(parent, text) if self.settings.enforce_blocks else text
+        if not edited and result.status != "ok":
+            return Proposal("", reply, result.status, feedback="The time ran out before the file was edited.")
+        confined = evolve.confine(parent, text) if edited and self.settings.enforce_blocks else text
         if confined is None:
-            return Proposal(text, reply, "evolve_blocks")
+            return Proposal("", reply, "evolve_blocks", feedback=evolve.MARKERS_CHANGED)
+        if confined.strip() in ("", parent.strip()):
+            return Proposal("", reply, "no_change", feedback=evolve.unchanged(parent))
         return Proposal(confined.strip() if self.context.one_line else confined, reply)
 
     async def _run(self, task: str, parent: str, seed: int) -> Result:

@@ -13,15 +13,21 @@ from ..seams.agent import Agent, AgentContext, Proposal, Sampler
 from ..seams.model import Capabilities, Message, Prompt, Reply, Sampling
 from ..seams.settings import Count, Settings
 from ..seams.strategy import Instruct, Propose, Rescore
-from .answers import Answer, fence_for, last_block, outermost, up_to_stop, whole
+from . import evolve
+from .answers import Answer, best_block, fence_for, last_block, outermost, up_to_stop, whole
+from .choice import Wanted
 from .spans import Transcript, total
 from .templates import ANSWER, INSTRUCTION, PromptTemplate, fence_of
+
+# An instruction that rewords the prompt is in a block even where answers are not.
+_BLOCK_RULES = {"block": best_block, "last": last_block, "outermost": outermost, "whole": last_block}
 
 
 class PromptSettings(Settings, frozen=True):
     template: str | None = None
     template_file: Path | None = None
     system: str | None = None
+    enforce_blocks: bool = True
 
     def __post_init__(self) -> None:
         if self.template and self.template_file:
@@ -32,7 +38,7 @@ class DefaultSettings(PromptSettings, frozen=True):
     chat: bool = True
     begin_reply: bool | None = None
     line_tokens: Count = 32  # the cap on a one-line answer in a begun reply
-    answer: Literal["block", "outermost", "whole"] = "block"
+    answer: Literal["block", "last", "outermost", "whole"] = "block"
     keep_cut_off: bool = False
     terminator: bool = True
     keep_empty: bool = False
@@ -45,7 +51,12 @@ def chat_prompt(system: str | None, user: str, request: Propose | Instruct, pref
 
 
 def _parent_text(request: Propose | Instruct) -> str | None:
-    return request.parents[0].text if request.parents else None
+    """The first parent that a prompt can show."""
+    return next((parent.text for parent in request.parents if parent.text), "" if request.parents else None)
+
+
+def with_block_rule(template: str, enforce_blocks: bool) -> str:
+    return template + evolve.RULE if enforce_blocks else template
 
 
 class FencedAgent(Agent):
@@ -59,14 +70,15 @@ class FencedAgent(Agent):
 
 
 class DefaultAgent(FencedAgent):
-    """Asks for the whole answer, and takes the reply's last fenced block."""
+    """Asks for the whole answer, and takes the block of the reply that is that answer."""
 
     settings: DefaultSettings
 
     def __init__(self, settings: DefaultSettings, context: AgentContext) -> None:
         super().__init__(settings, context)
         self.chat = settings.chat
-        self._template = PromptTemplate(settings.template_file or settings.template or ANSWER, context)
+        built_in = with_block_rule(ANSWER, settings.enforce_blocks)
+        self._template = PromptTemplate(settings.template_file or settings.template or built_in, context)
         self._begun = False
 
     @cached_property
@@ -112,40 +124,57 @@ class DefaultAgent(FencedAgent):
         stops = self._stops(request, model.capabilities)
         instruct = isinstance(request, Instruct)
         async for replies in model.sample(prompt, seeds, self._sampling(stops, instruct)):
-            yield {slot: self.proposal(reply, stops, instruct) for slot, reply in replies.items()}
+            yield {slot: self.proposal(reply, stops, instruct, prompt.parent or "") for slot, reply in replies.items()}
 
-    def proposal(self, reply: Reply, stops: tuple[str, ...] = (), instruct: bool = False) -> Proposal:
-        transcript = Transcript(reply)
-        answer = self._find(transcript.text, stops, cut_off=transcript.cut_off, instruct=instruct)
+    def proposal(self, reply: Reply, stops: tuple[str, ...] = (), instruct: bool = False, parent: str = "") -> Proposal:
+        transcript, wanted = Transcript(reply), Wanted() if instruct else self._wanted(parent)
+        answer = self._find(transcript.text, stops, wanted, cut_off=transcript.cut_off, instruct=instruct)
         if answer and answer.text and (answer.closed or not transcript.cut_off or self.settings.keep_cut_off):
-            return transcript.proposal(self._weighted(transcript.text, answer), terminator=self.settings.terminator)
-        failure = transcript.failure()
+            if self.settings.enforce_blocks and evolve.has_blocks(wanted.parent):
+                return self._confined(transcript, answer, parent)
+            return transcript.proposal(answer, terminator=self.settings.terminator)
+        failure = transcript.failure(feedback=self._missing(wanted))
         if self.settings.keep_empty and not instruct and not transcript.broken:
-            return replace(failure, failure=None, logprob=0.0, tokens=0, reply_logprob=0.0, reply_tokens=0)
+            return replace(failure, failure=None, feedback="", logprob=0.0, tokens=0, reply_logprob=0.0, reply_tokens=0)
         return failure
 
-    def _find(self, text: str, stops: tuple[str, ...], *, cut_off: bool, instruct: bool = False) -> Answer | None:
+    def _wanted(self, parent: str) -> Wanted:
+        return Wanted(self.context.language, self.context.defines, parent)
+
+    def _missing(self, wanted: Wanted) -> str:
+        if self.settings.answer == "whole":
+            return "The reply held no answer."
+        what = f"program, which defines `{wanted.defines}`," if wanted.defines else "answer"
+        return f"The reply held no answer. End it with the complete {what} in a fenced code block."
+
+    def _confined(self, transcript: Transcript, answer: Answer, parent: str) -> Proposal:
+        if (text := evolve.confine(parent, answer.text)) is None:
+            return transcript.failure("evolve_blocks", evolve.MARKERS_CHANGED)
+        # What lies outside the blocks is undone, so it must not make the child look rare.
+        spans = evolve.editable_spans(transcript.text, *answer.spans[0]) or answer.spans
+        return transcript.proposal(Answer(text, spans, closed=True))
+
+    def _find(
+        self, text: str, stops: tuple[str, ...], wanted: Wanted, *, cut_off: bool, instruct: bool = False
+    ) -> Answer | None:
+        rule = self.settings.answer
         if stops:
             answer = up_to_stop(text, stops)
         elif not (part := visible(text)):
             return None
-        elif self.settings.answer == "whole" and not instruct:
+        elif rule == "whole" and not instruct:
             answer = whole(text, *part)
+        elif block := _BLOCK_RULES[rule](text, *part, wanted, cut_off=cut_off):
+            answer = block
+        elif rule == "block" and wanted.name not in text[slice(*part)]:
+            return None
         else:
-            answer = self._block(text, *part, cut_off=cut_off) or whole(text, *part, unquote=True)
+            answer = whole(text, *part, unquote=True)
         return answer._replace(text=answer.text.strip() if self.context.one_line else answer.text.rstrip())
-
-    def _block(self, text: str, start: int, end: int, *, cut_off: bool) -> Answer | None:
-        if self.settings.answer == "outermost":
-            return outermost(text, start, end, cut_off=cut_off)
-        return last_block(text, start, end, cut_off=cut_off)
-
-    def _weighted(self, text: str, answer: Answer) -> Answer:
-        return answer
 
     def read(self, reply: str) -> str | None:
         stops = (("\n", "```") if self.context.one_line else ("\n```",)) if self._begun else ()
-        answer = self._find(reply, stops, cut_off=False)
+        answer = self._find(reply, stops, self._wanted(""), cut_off=False)
         return (answer and answer.text) or ("" if self.settings.keep_empty else None)
 
     def restate(self, proposal: Proposal, prompt: Prompt) -> tuple[str, bool]:

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from ..errors import NoLogprobs
 from ..seams.agent import Proposal
@@ -35,12 +35,14 @@ class Transcript:
         self.text = b"".join(reply.tokens).decode(errors="surrogateescape") if reply.tokens else _mended(reply.text)
         self._lead = f"<think>{_mended(reply.reasoning)}</think>\n" if reply.reasoning else ""
 
-    def failure(self, kind: str | None = None) -> Proposal:
-        """A proposal with no candidate."""
+    def failure(self, kind: str | None = None, feedback: str = "") -> Proposal:
+        """A proposal with no candidate. `feedback` is for a reply that was finished."""
+        reply = self._lead + _printable(self.text)
         if self.broken:  # with no trace, as nothing should be trained on it
-            return Proposal("", self._lead + _printable(self.text), "broken")
-        kind = kind or ("cut_off" if self.cut_off else "no_answer")
-        return Proposal("", self._lead + _printable(self.text), kind, trace=self._trace(0, 0))
+            return Proposal("", reply, "broken")
+        if self.cut_off and not kind:
+            kind, feedback = "cut_off", "The reply reached its limit of tokens before the answer was whole. Be briefer."
+        return Proposal("", reply, kind or "no_answer", trace=self._trace([(0, 0)]), feedback=_printable(feedback))
 
     def proposal(self, answer: Answer, *, terminator: bool = True) -> Proposal:
         if self.broken:
@@ -66,7 +68,7 @@ class Transcript:
             terminated=(terminator and answer.closed) or (to_end and tokens[-1] == b""),
             reply_logprob=total(logprobs),
             reply_tokens=len(tokens),
-            trace=self._trace(ranges[0][0], ranges[-1][1]),
+            trace=self._trace(ranges),
         )
 
     def _token_ranges(
@@ -84,11 +86,14 @@ class Transcript:
             ranges[-1] = ranges[-1][0], len(tokens)
         return ranges
 
-    def _trace(self, first: int, last: int) -> Trace | None:
+    def _trace(self, ranges: list[tuple[int, int]]) -> Trace | None:
         reply = self.reply
         if reply.token_ids is None:
             return None
-        lead = 0.0 if reply.logprobs is None else total(reply.logprobs[:first])
+        first, last = ranges[0][0], ranges[-1][1]
+        # What lies between the weighted parts is rescored with them, so it too must cancel.
+        gaps = [(before[1], after[0]) for before, after in pairwise([(0, 0), *ranges])]
+        lead = total([value for gap in gaps for value in (reply.logprobs or ())[slice(*gap)]])
         return (
             None if lead is None else Trace(tuple(reply.prompt_ids or ()), tuple(reply.token_ids), (first, last), lead)
         )

@@ -10,18 +10,20 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from ..errors import ContextOverflow, PromptRefused
+from ..fences import Block, blocks
 from ..reasoning import visible
 from ..sandbox import SCIENTIFIC, Sandbox, SandboxSettings, clip
 from ..seams.agent import AgentContext, Proposal, Sampler
 from ..seams.model import Capabilities, Message, Prompt, Reply, Usage
 from ..seams.settings import Count
 from ..seams.strategy import Instruct, Propose
-from .answers import Block, blocks
-from .default import DefaultAgent, DefaultSettings, FencedAgent, chat_prompt
+from .choice import Wanted
+from .default import DefaultAgent, DefaultSettings, FencedAgent, chat_prompt, with_block_rule
 from .episodes import side_by_side
 from .templates import PARENTS, PromptTemplate
 
 _SHOWN = 4000
+_NO_ANSWER = "The last reply ran a script. Keep that reply for the answer."
 _TOOLS = """\
 {{ prompt }}
 
@@ -38,6 +40,7 @@ class ToolSettings(SandboxSettings, frozen=True):
     evaluations: Annotated[int, Meta(ge=0)] = 3
     sample_tokens: Count | None = None  # written over all turns of a sample; by default max_tokens for each turn
     system: str | None = None
+    enforce_blocks: bool = True
     preload: tuple[str, ...] = SCIENTIFIC
 
 
@@ -60,8 +63,9 @@ class ToolAgent(FencedAgent):
     def __init__(self, settings: ToolSettings, context: AgentContext) -> None:
         super().__init__(settings, context)
         tools = _TOOLS.replace("TURNS", str(settings.turns)).replace("DRAFTS", str(settings.evaluations))
-        self._template = PromptTemplate(tools + PARENTS, context)
-        self._plain = DefaultAgent(DefaultSettings(begin_reply=False), context)
+        self._template = PromptTemplate(with_block_rule(tools + PARENTS, settings.enforce_blocks), context)
+        plain = DefaultSettings(begin_reply=False, enforce_blocks=settings.enforce_blocks)
+        self._plain, self._drafts = DefaultAgent(plain, context), DefaultAgent(replace(plain, answer="last"), context)
         self._sandbox = Sandbox(
             settings, mode=context.sandbox, workers=context.workers, hidden=context.hidden, preload=settings.preload
         )
@@ -95,16 +99,17 @@ class ToolAgent(FencedAgent):
                     raise
                 failure = "cut_off" if isinstance(error, ContextOverflow) else "refused"
                 return _whole(episode, Proposal("", "", failure, turns=0))
-            proposal, (said, call) = self._plain.proposal(reply), _tool_call(reply)
+            said, call = _tool_call(reply, prose=Wanted(self.context.language).prose)
+            parent = "" if call and call.tag == "run" else prompt.parent or ""
+            proposal = (self._drafts if call else self._plain).proposal(reply, parent=parent)
             if call is None or reply.finish == "broken":
                 return _whole(episode, proposal)
             if len(episode.earlier) + 1 == settings.turns or episode.tokens_left <= 0:
                 # A draft is an answer, but a script is not.
-                return _whole(
-                    episode, proposal if call.tag == "try" else replace(proposal, text="", failure="no_answer")
-                )
+                script = replace(proposal, text="", failure="no_answer", feedback=_NO_ANSWER)
+                return _whole(episode, proposal if call.tag == "try" else script)
             episode.earlier.append(proposal)
-            result = await self._use(call, episode)
+            result = await self._use(call, proposal, episode)
             if len(episode.earlier) + 1 == settings.turns:
                 result += "\n\nThis is your last reply: give the answer now."
             episode.log += f"{proposal.reply}\n\n[{call.tag}]\n{result}\n\n"
@@ -118,23 +123,25 @@ class ToolAgent(FencedAgent):
         episode.usage += reply.usage
         return reply
 
-    async def _use(self, call: Block, episode: _Episode) -> str:
+    async def _use(self, call: Block, draft: Proposal, episode: _Episode) -> str:
         if call.tag == "run":
             ran = await self._sandbox.python(call.text)
             printed = ran.stdout + (ran.stderr if ran.status == "ok" else ran.feedback)
             return clip(self._sandbox.redact(printed), _SHOWN) or "(no output)"
         if episode.evaluations >= self.settings.evaluations:
             return "You have no drafts left."
+        if draft.failure:
+            return f"It was not scored. {draft.feedback}"
         episode.evaluations += 1
-        outcome = await self.context.evaluate(call.text)
+        outcome = await self.context.evaluate(draft.text)
         verdict = f"It failed ({outcome.status})." if outcome.score is None else f"It scored {outcome.score:.10g}."
         return clip(f"{verdict}\n{outcome.feedback}".strip(), _SHOWN)
 
 
-def _tool_call(reply: Reply) -> tuple[str, Block | None]:
+def _tool_call(reply: Reply, *, prose: bool) -> tuple[str, Block | None]:
     """What the model said, less its reasoning, and the tool block that it ended on."""
     start, end = visible(reply.text) or (0, 0)
-    last = [*blocks(reply.text, start, end)][-1:]
+    last = [*blocks(reply.text, start, end, prose=prose, cut_off=reply.finish == "length")][-1:]
     tools = {"run", "try"}.intersection(last[0].tag.lower().split()) if last else set()
     if not tools or (reply.finish == "length" and not last[0].closed):
         return "", None

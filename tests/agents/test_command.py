@@ -54,3 +54,15 @@ def test_a_failing_command_is_a_fault_and_not_a_child(search, tmp_path):
 
 def test_a_command_that_changes_nothing_spends_a_sample(search):
     assert search("pass").counts == {"no_change": 6}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status", "text"),
+    [("1", "2", "invalid", "a2"), ("b1", "b2", "no_change", ""), ("EVOLVE", "", "evolve_blocks", "")],
+)
+def test_fixed_code_is_kept(search, tmp_path, old, new, status, text):
+    parent = "# EVOLVE-BLOCK-START\na1\n# EVOLVE-BLOCK-END\nb1"
+    (tmp_path / "start.txt").write_text(parent)
+    result = search(f"open('candidate.txt', 'w').write({parent.replace(old, new)!r})", samples=1, strategy="best-of-n")
+    row = list(dme_plugin.export(result.run_dir))[1]
+    assert (row["status"], row["text"]) == (status, text and parent.replace("a1", text))

@@ -11,6 +11,7 @@ PLUGINS = "strategies", "evaluators", "problems"
 PUBLIC = "dme_plugin", "dme_plugin.sandbox", "dme_plugin.testing"
 # Parts on one line may not import each other either.
 LAYERS = [
+    {"fences"},
     {"errors", "reasoning", "hookspecs", "blocking", "open_files"},
     {"seams", "builtin"},
     {"spec", "registry", "sandbox"},

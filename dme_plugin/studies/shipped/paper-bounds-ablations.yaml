@@ -11,6 +11,7 @@ settings:
   model.reasoning_effort: medium
   max_tokens: 32768
   batch: 20
+  agent.answer: last  # quirk: the last block is the program, even if it is an example of its output
   agent.terminator: false  # quirk: log p leaves out the closing fence
   all_failed: first  # quirk: if a whole batch fails, its first is the parent
   chains: 1

@@ -19,5 +19,6 @@ settings:
   model.reasoning_effort: medium
   max_tokens: 32768
   batch: 20
+  agent.answer: last  # quirk: the last block is the program, even if it is an example of its output
   agent.terminator: false  # quirk: log p leaves out the closing fence
   samples: 5000

@@ -14,5 +14,6 @@ search:
   agent:
     system: You are a helpful assistant.
     begin_reply: false
+    answer: last  # quirk: the last block is the program, even if it is an example of its output
     keep_empty: true  # quirk: a reply with no code has log p = 0, and under the length prior restarts the chain
     template_file: stdin-repairs.jinja  # quirk: a repair always asks for stdin and drops the starter code
