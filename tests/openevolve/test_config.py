@@ -58,7 +58,7 @@ prompt:
     assert spec.models[1].options["api_key_env"] == "PATH" and KEY not in str(plain(spec))
     assert (evaluator["suffix"], evaluator["memory"], evaluator["timeout"]) == (".rs", 512, 300)
     assert evaluator["evaluator_args"] == {"n": 2, "name": "2"}
-    assert (spec.agent.options["rewrite_probability"], spec.agent.options["enforce_blocks"]) == (1, False)
+    assert (spec.agent.options["rewrite_probability"], spec.agent.options["enforce_blocks"]) == (1, True)
     assert notes == [
         "These config keys have no meaning under DME: allow_rewrites, database.num_islands, llm.models.random_seed."
     ]
@@ -152,3 +152,21 @@ def test_config_objects_read_like_their_files(translate, tmp_path):
     assert (from_object.search.samples, from_object.search.temperature, notes) == (60, 0.9, [])
     with pytest.raises(InputError, match="no default endpoint"):
         translate(stock.Config(llm=stock.LLMConfig(primary_model="one")))
+
+
+@pytest.mark.parametrize("agent", ["edit", "default", "tools"])
+def test_markers_are_enforced_unless_the_config_says_not(translate, agent):
+    def enforced(line, **settings):
+        return translate(LLM + line, agent=agent, **settings)[0].agent.options["enforce_blocks"]
+
+    assert enforced("") and not enforced("enforce_evolve_blocks: false")
+    assert enforced("enforce_evolve_blocks: false", enforce_blocks=True)
+
+
+@pytest.mark.parametrize("llm", ["{manual_mode: true}", "{models: [{name: a, manual_mode: true}], api_key: '${NONE}'}"])
+def test_manual_mode_is_the_manual_model_and_needs_no_endpoint(translate, tmp_path, llm):
+    (model,) = translate(f"llm: {llm}")[0].models
+    assert (model.name, model.options) == (
+        "manual/manual_tasks_queue",
+        {"relative_to": str(tmp_path / "openevolve_output")},
+    )

@@ -4,6 +4,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from ...errors import InputError
@@ -20,8 +21,14 @@ def members(llm: LLMConfig) -> list[ModelConfig]:
     return [model for model in (*llm.models, primary, secondary) if model.name and model.weight]
 
 
-def model_settings(llm: LLMConfig, redirected: bool) -> dict[str, Any]:
+def _manual(llm: LLMConfig) -> bool:
+    return llm.manual_mode or (bool(members(llm)) and all(model.manual_mode for model in members(llm)))
+
+
+def model_settings(llm: LLMConfig, redirected: bool, output: Path) -> dict[str, Any]:
     """`redirected` says that a later setting names the endpoint of every model."""
+    if _manual(llm):  # in the folder where OpenEvolve keeps its queue
+        return {"model": {"name": "manual/manual_tasks_queue", "relative_to": output}}
     if not (members(llm) or llm.api_base or llm.api_key):
         return {}
     models = members(llm) or [ModelConfig("unnamed")]  # a later setting may name it
@@ -69,13 +76,17 @@ def sampling_settings(llm: LLMConfig, notes: list[str]) -> Iterator[tuple[str, f
 
 def check_usable(llm: LLMConfig, spec: RunSpec) -> None:
     """For a run that calls the config's own models."""
+    if _manual(llm):
+        return
+    if any(model.manual_mode for model in members(llm)):
+        raise InputError("llm.models: manual_mode is set for only some models; set llm.manual_mode, or none")
     if not members(llm):
         if llm.api_key or llm.models or spec.models[0].base_url:
             raise InputError("llm: names no model; set llm.primary_model or llm.models, or pass --primary-model")
         return
     for model in llm, *members(llm):
-        if model.provider != "openai" or model.init_client or model.manual_mode:
-            key = "init_client" if model.init_client else "manual_mode" if model.manual_mode else "provider"
+        if model.provider != "openai" or model.init_client:
+            key = "init_client" if model.init_client else "provider"
             raise InputError(
                 f"llm.{key}: only OpenAI-compatible endpoints are read from a config. "
                 "Name a model with --model, or run a coding agent with --agent command"

@@ -34,12 +34,13 @@ class Task:
     notes: list[str] = field(default_factory=list)
 
 
-def describe(task: Task, done: int = 0, earlier: RunSpec | None = None) -> RunSpec:
+def describe(task: Task, done: int = 0, earlier: RunSpec | None = None, output: Path | None = None) -> RunSpec:
     """`done` iterations came before the run. What nobody chose stays as it was in its `earlier` description."""
     config, notes = task.config, task.notes
     if task.unused:
         notes.append(f"These config keys have no meaning under DME: {', '.join(task.unused)}.")
     agent, chosen = _agent_settings(config, notes), (config.dme, task.settings)
+    output = output or (task.program.parent if task.program else Path.cwd()) / "openevolve_output"
     translated = {
         "samples": config.max_iterations,
         "workers": config.evaluator.parallel_evaluations,
@@ -47,7 +48,7 @@ def describe(task: Task, done: int = 0, earlier: RunSpec | None = None) -> RunSp
         "seed": _seed(config, earlier),
         "agent": agent,
         **dict(sampling_settings(config.llm, notes)),
-        **model_settings(config.llm, any("base_url" in layer for layer in chosen)),
+        **model_settings(config.llm, any("base_url" in layer for layer in chosen), output),
     }
     if translated.get("temperature") == 0 and not any("temperature" in layer for layer in chosen):
         raise InputError("llm.temperature: at 0 all the children of a parent are the same; raise it")
@@ -55,6 +56,8 @@ def describe(task: Task, done: int = 0, earlier: RunSpec | None = None) -> RunSp
     draft = resolve(problem, translated, *chosen)
     if draft.agent.kind != "edit":  # the task's description must not be lost with the edit agent's settings
         problem["prompt"] = agent.get("system", _PROMPT)
+        if "enforce_blocks" in draft.agent.options:
+            translated["agent"] = {"kind": draft.agent.kind, "enforce_blocks": config.enforce_evolve_blocks}
     samples = draft.search.samples - done if draft.search.samples > done else draft.search.samples
     batch = min(max(samples // (_STEPS * draft.search.chains), _MIN_BATCH), _MAX_BATCH)
     sized = {"batch": earlier.search.batch if earlier else batch}
