@@ -12,6 +12,7 @@ _BURST, _BURST_SECONDS = 10_000, 0.2
 
 
 class _Output(io.BufferedWriter):
+    text: io.TextIOWrapper
     _writes, _since = 0, 0.0
 
     def write(self, data: Any) -> int:
@@ -26,13 +27,15 @@ class _Output(io.BufferedWriter):
             self._since = time.thread_time()
         return count
 
-    def install(self) -> None:
-        self.text = io.TextIOWrapper(self, "utf-8", "surrogateescape", write_through=True)
-        sys.stdout = vars(sys)["__stdout__"] = self.text
-
 
 def install() -> None:
-    _Output(io.FileIO(1, "w", closefd=False)).install()
+    if sys.stdout:
+        raw = io.FileIO(1, "w", closefd=False)
+        raw.name = "<stdout>"
+        buffer = _Output(raw)
+        buffer.text = io.TextIOWrapper(buffer, sys.stdout.encoding, sys.stdout.errors, write_through=True)
+        vars(buffer.text)["mode"] = "w"
+        sys.stdout = vars(sys)["__stdout__"] = buffer.text
     signal.signal(FLUSH_SIGNAL, flush)
 
 

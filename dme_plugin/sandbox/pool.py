@@ -178,7 +178,9 @@ class Sandbox:
             report = await self._attempt(job)
             if self._fault(report) or report.doubtful:
                 await asyncio.sleep(0 if report is _LOST else _PAUSE)
-                report = await self._attempt(job)
+                first, report = report, await self._attempt(job)
+                if report is _LOST and first is not _LOST:  # the same shortage may have ended the idle lane
+                    report = await self._attempt(job)
         finally:
             self._jobs -= 1
         if fault := self._fault(report):
@@ -268,7 +270,7 @@ class Sandbox:
             "PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ.get("PATH", os.defpath)]),
             "LANG": "C.UTF-8",
             "PYTHONUTF8": "1",
-            "PYTHONUNBUFFERED": "1",  # so that what was printed survives a kill
+            "PYTHONUNBUFFERED": "1",  # also for C extensions, so that what they printed survives a kill
             "PYTHONHASHSEED": "0",  # so that a set's order, and so a score, is the same in every lane
             **toolchains.variables(),
             **dict.fromkeys(THREAD_VARIABLES, str(self._threads)),

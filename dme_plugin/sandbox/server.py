@@ -56,7 +56,6 @@ def main(
                 priority.write("1000")  # when the machine runs out of memory, a job goes before the run does
         os.dup2(1, 2)
         job.move_into(os.path.join(root, "setup"))
-        output.install()
         startup.install()
         workers.install(os.path.join(root, "python"))
         try:

@@ -25,7 +25,7 @@ def offer(folder: str, confined: bool) -> None:
 
     os.mkdir(folder)
     shutil.copyfile(__file__, os.path.join(folder, f"{_NAME}.py"))
-    for name in (*_PATCHES.values(), "workers"):
+    for name in (*_PATCHES.values(), "output", "workers"):
         shutil.copyfile(os.path.join(os.path.dirname(__file__), f"{name}.py"), os.path.join(folder, f"dme_{name}.py"))
     os.environ[_CONFINED] = "1" * confined
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
@@ -40,23 +40,23 @@ def report_stacks() -> None:
 
 
 def install() -> None:
+    _install("output")
     if (share := os.environ.get("PYTHON_CPU_COUNT", "")).isdigit():  # which Python itself reads from 3.13 on
         os.cpu_count = lambda: int(share)
     if os.environ.get(_CONFINED):
         sys.meta_path.insert(0, _Finder())  # type: ignore[arg-type]
         for library in _PATCHES.keys() & sys.modules.keys():
-            _patch(library)
+            _install(_PATCHES[library])
 
 
-def _patch(library: str) -> None:
-    name = _PATCHES[library]
+def _install(name: str) -> None:
     import_module(f"dme_{name}" if __name__ == _NAME else f"{__package__}.{name}").install()
 
 
 class _Loader(SourceFileLoader):
     def exec_module(self, module: object) -> None:
         super().exec_module(module)  # type: ignore[arg-type]
-        _patch(self.name)
+        _install(_PATCHES[self.name])
 
 
 class _Finder:

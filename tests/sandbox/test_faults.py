@@ -110,12 +110,6 @@ def test_a_job_cannot_stop_the_run_by_complaining():
     assert run_scripts(f"raise OSError({said!r})")[0].status == "error"
 
 
-def test_memory_kills_are_read_from_the_kernels_count(tmp_path, monkeypatch):
-    (tmp_path / "events").write_text("oom_kill_disable 0\noom 7\noom_kill 3\n")
-    monkeypatch.setattr(machine, "_kill_counter", lambda: tmp_path / "events")
-    assert machine.memory_kills() == 3
-
-
 def test_a_lack_of_memory_is_found_by_asking_for_some():
     (memory,) = machine.complaints([b"MemoryError"])
     limits = wire.Limits(2**30, 1, 1, 1, 1)
@@ -149,11 +143,37 @@ asyncio.run(main())
 """
 
 
-def test_a_full_disk_is_the_machines_fault_unless_the_job_filled_it(tmp_path):
+# The kernel's count of its kills is a file here, which the job raises as it dies.
+UNDER_THE_MEMORY_KILLER = """
+import asyncio, os
+from dme_plugin import InputError
+from dme_plugin.sandbox import Allow, Sandbox, SandboxSettings
+
+async def main():
+    count = os.environ['TMPDIR'] + '/count'
+    async with Sandbox(SandboxSettings(allow=Allow(write=(count,)))) as sandbox:
+        script = f'read name n < {count}; echo oom_kill $((n + 1)) > {count}; exit 137'
+        try: await sandbox.run(['sh', '-c', script])
+        except InputError as error: print('lower `workers`' in str(error), open(count).read())
+
+asyncio.run(main())
+"""
+
+
+def after_mounting(mounts, program, folder):
     if not shutil.which("unshare") or subprocess.run(["unshare", "-Urm", "true"], check=False).returncode:
         pytest.skip("needs a mount namespace")
-    script = 'mount -t tmpfs -o size=16M none "$TMPDIR" && exec "$0" -c "$1"'
-    command = ["unshare", "-Urm", "sh", "-c", script, sys.executable, ON_A_SMALL_DISK]
-    lines = subprocess.check_output(command, env=os.environ | {"TMPDIR": str(tmp_path)}, text=True).split()
+    command = ["unshare", "-Urm", "sh", "-ec", f'{mounts}; exec "$0" -c "$1"', sys.executable, program]
+    return subprocess.check_output(command, env=os.environ | {"TMPDIR": str(folder)}, text=True).split()
+
+
+def test_a_full_disk_is_the_machines_fault_unless_the_job_filled_it(tmp_path):
+    lines = after_mounting('mount -t tmpfs -o size=16M none "$TMPDIR"', ON_A_SMALL_DISK, tmp_path)
     assert lines[0] in ("exit", "output_limit")
     assert lines[1:] == ["output_limit", "True", "ok"]
+
+
+def test_a_kill_for_the_machines_memory_is_tried_again_and_then_raised(tmp_path):
+    (tmp_path / "count").write_text("oom_kill 0\n")
+    mounts = 'mount -t tmpfs none /sys/fs/cgroup; mount --bind "$TMPDIR/count" /proc/vmstat'
+    assert after_mounting(mounts, UNDER_THE_MEMORY_KILLER, tmp_path) == ["True", "oom_kill", "2"]
