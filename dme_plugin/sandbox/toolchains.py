@@ -1,6 +1,7 @@
 """Compilers and interpreters on the PATH, wherever they are installed: their code, and none of their settings."""
 
 import os
+import sys
 from collections.abc import Iterator
 from glob import escape, glob
 
@@ -12,7 +13,7 @@ _KINDS = {
     "libexec/*env-exec": "bin libexec shims version *env.d plugins/*/bin plugins/*/libexec plugins/*/etc/*env.d "
     "versions/*/bin versions/*/lib versions/*/include versions/*/pyvenv.cfg",  # pyenv, rbenv and the like
     "include/node": _PREFIX,
-    "conda-meta": f"{_PREFIX} condabin share *-conda*-linux-gnu",
+    "conda-meta": f"{_PREFIX} condabin share go ssl/openssl.cnf ssl/cacert.pem *-conda*-linux-gnu",
     "pkg/tool": "bin pkg src lib go.env VERSION",
     "lib/jrt-fs.jar": "bin lib conf include jmods release",
     "share/julia": f"{_PREFIX} share/julia",
@@ -28,7 +29,7 @@ def variables() -> dict[str, str]:
 
 
 def paths() -> list[str]:
-    entries = filter(os.path.isabs, os.environ.get("PATH", "").split(os.pathsep))
+    entries = filter(os.path.isabs, [os.path.dirname(sys.executable), *os.get_exec_path()])
     shared = {"/", "/usr", "/usr/local", *(os.path.realpath(os.path.expanduser(home)) for home in ("~", "~/.local"))}
     prefixes = {os.path.dirname(os.path.realpath(entry)) for entry in entries} - shared
     found = [*_find(_rustup_home(), "toolchains settings.toml")]
