@@ -42,12 +42,17 @@ class Stacks:
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, STACK_SIGNAL)
                 os.kill(pid, FLUSH_SIGNAL)
-                wait = _PATIENCE
-                while (left := give_up - time.monotonic()) > 0 and select.select([self._pipe], [], [], min(wait, left))[
-                    0
-                ]:
-                    text, wait = text + self.take(), _QUIET
+                text += self._answer(tree, pid, give_up)
         return text[: 1 << 18]
+
+    def _answer(self, tree: Tree, pid: int, give_up: float) -> str:
+        text = ""
+        while time.monotonic() < give_up:
+            if select.select([self._pipe], [], [], _QUIET)[0]:
+                text += self.take()
+            elif text and not tree.blocks(pid, STACK_SIGNAL):  # as it does while it writes, however slowly
+                break
+        return text
 
 
 def where(dump: str, folder: str) -> str:

@@ -86,6 +86,9 @@ class Tree:
         """Whether a process may have a handler for a signal."""
         return True
 
+    def blocks(self, pid: int, number: int) -> bool:
+        return False
+
     def holds(self, target: int) -> bool:
         """Whether a process, or with a negative number a process group, lies within the tree."""
         members = self.members()
@@ -153,6 +156,9 @@ class LinuxTree(Tree):
 
     def handles(self, pid: int, number: int) -> bool:
         return any(int(caught) >> (number - 1) & 1 for caught in _stat(pid)[31:32])
+
+    def blocks(self, pid: int, number: int) -> bool:
+        return any(int(blocked) >> (number - 1) & 1 for blocked in _stat(pid)[29:30])
 
 
 def tree_of(root: int, linux: bool) -> Tree:
