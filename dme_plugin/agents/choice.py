@@ -70,7 +70,6 @@ def choose(found: Sequence[Block], wanted: Wanted, *, cut_off: bool) -> Block | 
                 not _labelled_aside(block),
                 fit,
                 wanted.prose or not (derived or _fragment(block.text)),
-                block.text.strip() != wanted.parent.strip(),
                 index,
             )
         )

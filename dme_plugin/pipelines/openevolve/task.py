@@ -39,7 +39,7 @@ def describe(task: Task, done: int = 0, earlier: RunSpec | None = None, output: 
     config, notes = task.config, task.notes
     if task.unused:
         notes.append(f"These config keys have no meaning under DME: {', '.join(task.unused)}.")
-    agent, chosen = _agent_settings(config, notes), (config.dme, task.settings)
+    agent, chosen = _agent_settings(config, notes, earlier), (config.dme, task.settings)
     output = output or (task.program.parent if task.program else Path.cwd()) / "openevolve_output"
     translated = {
         "samples": config.max_iterations,
@@ -57,7 +57,7 @@ def describe(task: Task, done: int = 0, earlier: RunSpec | None = None, output: 
     if draft.agent.kind != "edit":  # the task's description must not be lost with the edit agent's settings
         problem["prompt"] = agent.get("system", _PROMPT)
         if "enforce_blocks" in draft.agent.options:
-            translated["agent"] = {"kind": draft.agent.kind, "enforce_blocks": config.enforce_evolve_blocks}
+            translated["agent"] = {"kind": draft.agent.kind, "enforce_blocks": agent["enforce_blocks"]}
     samples = draft.search.samples - done if draft.search.samples > done else draft.search.samples
     batch = min(max(samples // (_STEPS * draft.search.chains), _MIN_BATCH), _MAX_BATCH)
     sized = {"batch": earlier.search.batch if earlier else batch}
@@ -83,11 +83,12 @@ def _seed(config: Config, earlier: RunSpec | None) -> int:
     return earlier.search.seed if earlier else secrets.randbelow(2**30)
 
 
-def _agent_settings(config: Config, notes: list[str]) -> dict[str, Any]:
+def _agent_settings(config: Config, notes: list[str], earlier: RunSpec | None) -> dict[str, Any]:
+    enforced = earlier.agent.options.get("enforce_blocks", True) if earlier else True
     return {
         "kind": "edit",
         "rewrite_probability": config.full_rewrite_probability if config.diff_based_evolution else 1,
-        "enforce_blocks": config.enforce_evolve_blocks,
+        "enforce_blocks": enforced if config.enforce_evolve_blocks is None else config.enforce_evolve_blocks,
         "diff_pattern": None if config.diff_pattern == _STOCK_DIFF else config.diff_pattern,
         **prompt_settings(config, notes),
     }
