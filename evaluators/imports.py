@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import PathFinder
+from itertools import takewhile
 from modulefinder import ModuleFinder
 from pathlib import Path
 
@@ -36,3 +37,16 @@ def import_ahead(names: Iterable[str]) -> None:
     for name in names:
         with suppress(Exception):  # it may be optional, or a name inside a module
             import_module(name)
+
+
+def leading_imports(source: str) -> list[str]:
+    """What the source imports before it does anything else, which may be to set a library's variables."""
+    with suppress(SyntaxError, ValueError, RecursionError):
+        nodes = ast.parse(source.removeprefix("\ufeff")).body
+        leading = takewhile(lambda node: isinstance(node, ast.Import | ast.ImportFrom) or _is_docstring(node), nodes)
+        return library_imports("\n".join(map(ast.unparse, leading)), [Path.cwd()])
+    return []
+
+
+def _is_docstring(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)

@@ -6,7 +6,7 @@ prompt: |
   Place 26 circles, of any sizes, in the square [0, 1] x [0, 1] so that no two overlap and the sum of their radii is
   as large as possible.
 
-  Write a Python function `def pack_circles():` that takes no arguments and returns the construction.
+  Write a Python function that returns the construction. Its plain form is `def pack_circles():`.
 
   Rules (a value that breaks one has no score):
   - Return 26 rows [x, y, r], each a centre and a radius: a list of lists or a NumPy array of shape (26, 3). Return
@@ -27,6 +27,7 @@ evaluator:
   function: pack_circles
   verifier: "dme_plugin.evaluators.bounds:circle_packing"
   share_verifier: true
+  show_run: false
   timeout: 300
   verifier_timeout: 30
 search: {strategy: dme, beta: 1.0e+6, batch: 20, chains: 4, samples: 5040, max_tokens: 32768}

@@ -6,7 +6,7 @@ prompt: |
   Place 11 points inside or on the equilateral triangle with corners (0, 0), (1, 0) and (1/2, sqrt(3)/2), so that
   the smallest of the 165 triangles formed by three of them is as large as possible.
 
-  Write a Python function `def heilbronn_points():` that takes no arguments and returns the construction.
+  Write a Python function that returns the construction. Its plain form is `def heilbronn_points():`.
 
   Rules (a value that breaks one has no score):
   - Return 11 rows [x, y]: a list of lists or a NumPy array of shape (11, 2).
@@ -26,6 +26,7 @@ evaluator:
   function: heilbronn_points
   verifier: "dme_plugin.evaluators.bounds:heilbronn_triangle"
   share_verifier: true
+  show_run: false
   timeout: 300
   verifier_timeout: 30
 search: {strategy: dme, beta: 1.0e+6, batch: 20, chains: 4, samples: 5040, max_tokens: 32768}

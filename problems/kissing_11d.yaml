@@ -7,7 +7,7 @@ prompt: |
   some non-zero vectors are closer together than the longest is long, then their directions give such an
   arrangement. Find as many such vectors as possible in 11 dimensions.
 
-  Write a Python function `def kissing_points():` that takes no arguments and returns the construction.
+  Write a Python function that returns the construction. Its plain form is `def kissing_points():`.
 
   Rules (a value that breaks one has no score):
   - Return n rows of 11 numbers: a list of lists or a NumPy array of shape (n, 11), with n from 2 to 868.
@@ -29,6 +29,7 @@ evaluator:
   function: kissing_points
   verifier: "dme_plugin.evaluators.bounds:kissing_11d"
   share_verifier: true
+  show_run: false
   timeout: 300
   verifier_timeout: 60
 search: {strategy: dme, beta: 1.0e+6, batch: 20, chains: 4, samples: 5040, max_tokens: 32768}

@@ -6,7 +6,7 @@ prompt: |
   Place 16 points in the plane so that the largest distance between two of them is as small a multiple of the
   smallest as possible.
 
-  Write a Python function `def minimize_ratio():` that takes no arguments and returns the construction.
+  Write a Python function that returns the construction. Its plain form is `def minimize_ratio():`.
 
   Rules (a value that breaks one has no score):
   - Return 16 rows [x, y]: a list of lists or a NumPy array of shape (16, 2).
@@ -24,6 +24,7 @@ evaluator:
   function: minimize_ratio
   verifier: "dme_plugin.evaluators.bounds:max_min_distance"
   share_verifier: true
+  show_run: false
   timeout: 300
   verifier_timeout: 30
 search: {strategy: dme, beta: 1.0e+6, batch: 20, chains: 4, samples: 5040, max_tokens: 32768}

@@ -7,7 +7,7 @@ prompt: |
   and |A-B| of order at least |A+B|^T. Each finite set U of non-negative integers that contains 0 gives a lower
   bound on T. Find a set whose bound is as high as possible.
 
-  Write a Python function `def propose_integer_set():` that takes no arguments and returns the construction.
+  Write a Python function that returns the construction. Its plain form is `def propose_integer_set():`.
 
   Rules (a value that breaks one has no score):
   - Return a flat list or 1-D NumPy array (not a Python set) of 2 to 100,000 entries.
@@ -27,6 +27,7 @@ evaluator:
   function: propose_integer_set
   verifier: "dme_plugin.evaluators.bounds:sums_differences"
   share_verifier: true
+  show_run: false
   timeout: 300
   verifier_timeout: 600
 search: {strategy: dme, beta: 1.0e+6, batch: 20, chains: 4, samples: 5040, max_tokens: 32768}

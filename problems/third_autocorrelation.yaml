@@ -9,7 +9,7 @@ prompt: |
 
   The heights h[0], ..., h[n-1] define a step function f with n steps of equal width on [-1/4, 1/4].
 
-  Write a Python function `def find_step_heights():` that takes no arguments and returns the construction.
+  Write a Python function that returns the construction. Its plain form is `def find_step_heights():`.
 
   Rules (a value that breaks one has no score):
   - Return a flat list or 1-D NumPy array of n heights. You choose n, from 1 to 4,194,304.
@@ -29,6 +29,7 @@ evaluator:
   function: find_step_heights
   verifier: "dme_plugin.evaluators.bounds:third_autocorrelation"
   share_verifier: true
+  show_run: false
   timeout: 300
   verifier_timeout: 60
 search: {strategy: dme, beta: 1.0e+6, batch: 20, chains: 4, samples: 5040, max_tokens: 32768}

@@ -10,7 +10,7 @@ prompt: |
   Take P = c0*H_0 + c1*H_4 + c2*H_8 + c3*H_12 in the physicists' Hermite polynomials (H_4(x) = 16x^4 - 48x^2 + 12).
   You choose c0, c1 and c2. The verifier sets c3 = -(c0 + 12*c1 + 1680*c2) / 665280, so that P(0) = 0.
 
-  Write a Python function `def find_hermite_coefficients():` that takes no arguments and returns the construction.
+  Write a Python function that returns the construction. Its plain form is `def find_hermite_coefficients():`.
 
   Rules (a value that breaks one has no score):
   - Return [c0, c1, c2]: a flat list or 1-D NumPy array of exactly 3 numbers.
@@ -30,6 +30,7 @@ evaluator:
   function: find_hermite_coefficients
   verifier: "dme_plugin.evaluators.bounds:uncertainty_inequality"
   share_verifier: true
+  show_run: false
   timeout: 300
   verifier_timeout: 30
 search: {strategy: dme, beta: 1.0e+6, batch: 20, chains: 4, samples: 5040, max_tokens: 32768}

@@ -122,7 +122,7 @@ def list_installed(
 
 def init(
     path: Annotated[Path, Argument(metavar="PATH", help="A new folder, or a .yaml file.")] = Path("my_problem"),
-    kind: Annotated[str, Option(help="The evaluator.", metavar="regex|function|tests")] = "regex",
+    kind: Annotated[str, Option(help="regex, tests, function, heuristic, speed or command.")] = "regex",
     as_json: flags.Json = False,
 ) -> None:
     """Write a new problem that runs as it is."""

@@ -1,7 +1,7 @@
 from .feedback import clip
 from .plain import NotPlain, as_lists, from_plain, to_plain
 from .pool import Result, Sandbox
-from .settings import SCIENTIFIC, Allow, SandboxSettings, Size
+from .settings import SCIENTIFIC, Allow, SandboxSettings, Size, cores
 from .source import load_source, run_command, run_script
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "Size",
     "as_lists",
     "clip",
+    "cores",
     "from_plain",
     "load_source",
     "run_command",

@@ -1,3 +1,4 @@
-from .evaluator import FunctionEvaluator, FunctionSettings
+from .evaluator import FunctionEvaluator
+from .settings import FunctionSettings
 
 __all__ = ["FunctionEvaluator", "FunctionSettings"]

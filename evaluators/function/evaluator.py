@@ -1,30 +1,30 @@
 """Scores the value that a candidate's function returns."""
 
 import asyncio
-from functools import cached_property
+import math
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace as replace_fields
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
-from dme_plugin import Evaluator, EvaluatorContext, InputError, Outcome, Positive
-from dme_plugin.sandbox import SCIENTIFIC, Allow, NotPlain, Sandbox, SandboxSettings, to_plain
+from msgspec.structs import replace
 
-from ..imports import local_imports
-from . import scoring
+from dme_plugin import Evaluator, EvaluatorContext, Outcome
+from dme_plugin.sandbox import Result, Sandbox, from_plain, to_plain
 
+from .. import feedback, tracing
+from ..dependencies import Dependencies
+from ..feedback import lines
+from ..private import hidden_among_grants, within
+from . import candidate, slots
+from .runner import runner_files
+from .settings import FunctionSettings
+from .verifier import Verifier, with_metrics
 
-class FunctionSettings(SandboxSettings, frozen=True, kw_only=True):
-    function: str
-    verifier: str  # "file.py:name" or "package.module:name"
-    verifier_timeout: Positive = 60.0
-    preload: tuple[str, ...] = SCIENTIFIC
-    share_verifier: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.function.isidentifier():
-            raise ValueError(f"`function` must be a function's name, such as solve, not {self.function!r}")
-        source, _, name = self.verifier.rpartition(":")
-        if not source or not name.isidentifier():
-            raise ValueError(f"`verifier` must be file.py:name or package.module:name, not {self.verifier!r}")
+_SLOTS = {candidate.SUBMITTED: "last submitted value", candidate.BEST: "best value passed to `score`"}
+_INPUTS_SHOWN = 20
 
 
 class FunctionEvaluator(Evaluator):
@@ -32,103 +32,225 @@ class FunctionEvaluator(Evaluator):
 
     def __init__(self, settings: FunctionSettings, context: EvaluatorContext) -> None:
         super().__init__(settings, context)
-        source, _, self._name = settings.verifier.rpartition(":")
-        self._file = (context.folder / Path(source).expanduser()).resolve() if source.endswith(".py") else None
-        self._source = str(self._file or source)
-        if self._file and not self._file.is_file():
-            raise InputError(f"verifier: {self._file} does not exist")
-        self._candidates = self._candidate_sandbox()
-        self._scorers = self._scoring_sandbox()
+        self.defines, self.warm_start = settings.function, settings.warm_start
+        self._sign = -1 if context.goal == "minimize" else 1
+        self._scoring = Dependencies(lambda path: not within(path, context.hidden))
+        self._granted = Dependencies(self._is_granted_data)
+        self._verifier = Verifier(settings, context, self._scoring)
+        self._shared = tuple(self._verifier.reference) if settings.share_verifier else None
+        self._hidden = self._hidden_paths()
+        self._sandbox = self._make_sandbox()
+        self._inputs: list[bytes] = []
 
     def statement(self) -> str:
-        text = (
-            f"Your program must define `{self.settings.function}()`, which is called without arguments and must "
-            f"return within {self.settings.timeout:g} seconds."
-        )
-        if self.settings.share_verifier:
+        settings = self.settings
+        name, limit = settings.function, f"{settings.timeout:g} seconds"
+        if settings.inputs:
+            text = f"Your program must define `{name}(input)`, which is called on several inputs and has {limit} for "
+            text += "each. The score is the mean over the inputs, and a program that fails on one has none."
+        elif settings.warm_start:
+            text = (
+                f"Your program must define `{name}(start)`, and has {limit}. `start` is the value that the program you "
+                "are changing arrived at, or None if there is none; improve on it or start afresh. Two functions are "
+                "already defined: `time_left()` gives the seconds that remain, and `submit(value)` is a cheap way to "
+                "save your best so far. If the program is stopped, fails or returns None, the last value that it "
+                "submitted is scored."
+            )
+        else:
+            text = f"Your program must define `{name}()`, which is called without arguments and must return within "
+            text += f"{limit}."
+        if settings.share_verifier:
             text += (
                 " NumPy is already imported as `np`. The scoring function is already defined as `score(value)`: it "
                 "returns the score that `value` would get, or raises an exception that says why it is invalid."
             )
+            text += " The best value that you pass to it counts too." * settings.warm_start
         return text
 
+    def resources(self) -> str:
+        return feedback.resources(self.context, self.settings, python=True)
+
     def files(self) -> list[Path]:
-        return [self._file, *self._local_imports] if self._file else []
+        known = self._scoring.files() or [file for file in self._verifier.code if not within(file, self.context.hidden)]
+        return list(dict.fromkeys([*known, *self._granted.files()]))
 
     async def start(self) -> None:
-        scorers, candidates = await asyncio.gather(
-            self._scorers.start(), self._candidates.start(), return_exceptions=True
-        )
-        if failure := scorers or candidates:
+        results = await asyncio.gather(self._start_verifier(), self._sandbox.start(), return_exceptions=True)
+        if failure := next(filter(None, results), None):
             await self.aclose()
-            if failure is scorers and isinstance(failure, InputError):
-                raise InputError(f"verifier {self.settings.verifier}: {failure}") from failure
             raise failure
 
     async def evaluate(self, text: str) -> Outcome:
-        called = await self._candidates.call(f"{scoring.__name__}:call_candidate", text, self.settings.function)
-        if called.status != "ok":
-            return Outcome(called.status, feedback=called.feedback)
-        scored = await self._scorers.call(f"{scoring.__name__}:score_value", called.data)
-        if scored.status != "ok":
-            return Outcome(scored.status, feedback=f"The returned value could not be scored. {scored.feedback}")
-        score, reason, construction = scored.value()
-        return _outcome((score, self._scorers.redact(reason), construction))
+        if self.warm_start:
+            return await self._evaluate_warm(text, None)
+        if self._inputs:
+            return await self._evaluate_inputs(text)
+        outcome, ran = await self._evaluate_once(text, None)
+        if ran.status != "ok":
+            return outcome
+        shown = self.settings.show_run or outcome.score is None
+        return with_metrics(outcome, feedback.account(ran, self._sandbox) * shown)
+
+    async def evaluate_from(self, text: str, start: bytes) -> Outcome:
+        return await (self._evaluate_warm(text, start) if self.warm_start else super().evaluate_from(text, start))
+
+    def runner(self, program: str, start: bytes | None) -> Mapping[str, bytes]:
+        """With inputs the product is the function itself, which needs nothing to run."""
+        if self.settings.inputs:
+            return {}
+        return runner_files(program, start, self.settings, self._verifier.reference, self._sign)
 
     def verify(self, value: object) -> Outcome:
-        try:
-            with scoring.importing_beside(self._file):
-                return _outcome(scoring.judge(self._verifier, to_plain(value)))
-        except NotPlain as error:
-            return Outcome("invalid", feedback=str(error))
+        return with_metrics(self._verifier.score_here(value))
 
     async def aclose(self) -> None:
-        await asyncio.gather(self._candidates.aclose(), self._scorers.aclose())
+        await asyncio.gather(self._sandbox.aclose(), self._verifier.aclose())
 
-    @cached_property
-    def _verifier(self) -> scoring.Verifier:
+    async def _start_verifier(self) -> None:
+        await self._verifier.start()
+        self._inputs = await self._verifier.inputs()
+
+    async def _run(self, target: str, text: str, *arguments: Any) -> Result:
+        kept = [name for slot in _SLOTS for name in slots.file_names(slot) if self.warm_start]
+        target, name = f"{candidate.__name__}:{target}", self.settings.function
+        ran = await self._sandbox.call(target, text, name, *arguments, collect=[tracing.LOG, *kept])
+        self._granted.update(ran.files.get(tracing.LOG, b""))
+        if ready := candidate.READY.search(ran.stdout):
+            seconds = max(ran.seconds - float(ready[1]), 1e-6)
+            return replace_fields(ran, seconds=seconds, stdout=ran.stdout[ready.end() :])
+        return ran
+
+    def _failure(self, text: str, ran: Result) -> Outcome:
+        denied = text == self.context.initial and self._sandbox.denial(ran.feedback)
+        return Outcome("denied" if denied else ran.status, feedback=feedback.account(ran, self._sandbox))
+
+    async def _score(self, data: bytes, text: str, ran: Result, argument: bytes | None = None) -> tuple[Outcome, str]:
+        outcome, form = await self._verifier.score(data, source=text, seconds=ran.seconds, input=argument)
+        exact = self._verifier.steady and argument is None and "seconds" not in self._verifier.asks
+        return replace(outcome, exact=exact and outcome.score is not None), form
+
+    async def _evaluate_once(self, text: str, argument: bytes | None) -> tuple[Outcome, Result]:
+        ran = await self._run("call", text, argument, "seconds" in self._verifier.asks)
+        if ran.status != "ok":
+            return self._failure(text, ran), ran
+        return (await self._score(ran.data, text, ran, argument))[0], replace_fields(ran, data=b"")
+
+    async def _evaluate_inputs(self, text: str) -> Outcome:
+        """Each input has a fresh process. They spread over free workers, unless that would disturb their times."""
+        turn = asyncio.Lock() if "seconds" in self._verifier.asks else nullcontext()
+
+        async def attempt(argument: bytes) -> tuple[Outcome, Result]:
+            async with turn:
+                return await self._evaluate_once(text, argument)
+
+        attempts, done = [asyncio.create_task(attempt(argument)) for argument in self._inputs], []
         try:
-            return scoring.load_verifier(self._source, self._name)
-        except (Exception, SystemExit) as error:
-            raise InputError(f"verifier {self.settings.verifier}: {type(error).__name__}: {error}") from error
+            for number, each in enumerate(attempts, 1):
+                outcome, ran = await each
+                if outcome.score is None:
+                    run = feedback.account(ran, self._sandbox) * (ran.status == "ok")
+                    return replace(
+                        outcome, feedback=lines(f"On input {number} of {len(attempts)}:", outcome.feedback, run)
+                    )
+                done.append((outcome, ran))
+        finally:
+            for each in attempts:
+                each.cancel()
+            await asyncio.gather(*attempts, return_exceptions=True)
+        return self._mean(done)
 
-    @cached_property
-    def _local_imports(self) -> list[Path]:
-        return local_imports(self._file) if self._file else []
+    def _mean(self, done: list[tuple[Outcome, Result]]) -> Outcome:
+        scores = [outcome.score or 0.0 for outcome, _ in done]
+        reported = [outcome.metrics or {} for outcome, _ in done]
+        names = dict.fromkeys(name for each in reported for name in each)
+        metrics = {name: _mean([each[name] for each in reported if name in each]) for name in names}
+        worst_first = sorted(range(len(done)), key=lambda index: self._sign * scores[index])
+        notes = [f"Input {index + 1}: {done[index][0].feedback}" for index in worst_first if done[index][0].feedback]
+        listed = ", ".join(f"{score:.6g}" for score in scores[:_INPUTS_SHOWN]) + ", ..." * (len(done) > _INPUTS_SHOWN)
+        slowest = f"Its slowest call ran for {feedback.duration(max(ran.seconds for _, ran in done))}."
+        run = lines(slowest, feedback.output_tail(done[worst_first[0]][1], self._sandbox)) * self.settings.show_run
+        cases = tuple(as_case(self._sign * score) for score in scores)
+        outcome = Outcome(score=_mean(scores), cases=cases, metrics=metrics or None, details={"scores": scores})
+        return with_metrics(outcome, f"Scores by input: {listed}", *notes[:3], run)
 
-    def _candidate_sandbox(self) -> Sandbox:
-        preload, modules, hidden = [*self.settings.preload, scoring.__name__], [], list(self.context.hidden)
-        shared = self.settings.share_verifier
-        if not self._file:
-            preload += [self._source] * shared
-        elif shared:
-            folder = self._file.parent
-            modules = [folder / path.relative_to(folder).parts[0] for path in self.files()]
-        elif not any(map(self._file.is_relative_to, self.settings.allow.write)):  # hiding it would narrow that grant
-            hidden.append(self._file)
+    async def _evaluate_warm(self, text: str, start: bytes | None) -> Outcome:
+        timeout, limit = self.settings.timeout, self.settings.in_bytes("result_size")
+        seconds = timeout - min(1.0, 0.03 * timeout)  # so that a program which stops at zero has time to return
+        job = {"seconds": seconds, "limit": limit, "sign": self._sign}
+        ran = await self._run("call_from", text, start, job)
+        if len(ran.data) > limit:
+            ran = replace_fields(ran, status="output_limit", feedback="The result exceeds the `result_size` limit.")
+        values = {label: data for slot, label in _SLOTS.items() if (data := slots.read(slot, ran.files))}
+        if ran.status == "ok" and not (values and ran.data == to_plain(None)):
+            values = {"returned value": ran.data, **values}
+        valid: list[tuple[Outcome, str, str, bytes]] = []
+        notes, failure = [], self._failure(text, ran) if ran.status != "ok" else None
+        for label, data in values.items():
+            if (valid and label == _SLOTS[candidate.SUBMITTED]) or any(data == seen for *_, seen in valid):
+                continue
+            outcome, form = await self._score(data, text, ran)
+            if outcome.score is None:
+                notes.append(f"The {label} has no score: {outcome.feedback}")
+                failure = failure or Outcome(outcome.status, feedback=feedback.account(ran, self._sandbox))
+            else:
+                valid.append((outcome, label, form, data))
+        if failure and not valid:
+            return replace(failure, feedback=lines(*notes, failure.feedback))
+        outcome, label, form, data = max(valid, key=lambda each: self._sign * (each[0].score or 0.0))
+        if self.settings.allow.env:
+            data = to_plain(feedback.redacted(from_plain(data), self._sandbox.redact))
+        notes += [feedback.account(ran, self._sandbox), f"The score is that of the {label}, {form}."]
+        outcome = replace(outcome, value=data, transient=ran.status in feedback.PASSING)
+        return with_metrics(outcome, *notes, "A program made from this one gets that value as `start`.")
+
+    def _is_granted_data(self, path: Path) -> bool:
+        allow = self.settings.allow
+        return within(path, allow.read) and not within(path, [*allow.write, *self._hidden])
+
+    def _hidden_paths(self) -> list[Path]:
+        settings, allow = self.settings, self.settings.allow
+        hidden = hidden_among_grants(self.context, allow)
+        if self._shared:
+            return [path for path in hidden if path in self.context.hidden or path not in self._verifier.code]
+        if settings.inputs:
+            problems = [path for suffix in ("yaml", "yml") for path in self.context.folder.glob(f"*.{suffix}")]
+            named = {*allow.read} - {self._verifier.reference.file}
+            sources = [*self._verifier.code, *(path for path in problems if within(path, allow.write))]
+            return [*hidden, *(path for path in sources if path not in named)]
+        file = self._verifier.reference.file
+        return [*hidden, file] if file and not within(file, allow.write) else hidden  # hiding would narrow that grant
+
+    def _make_sandbox(self) -> Sandbox:
+        settings, reference = self.settings, self._verifier.reference
+        preload, modules = [*settings.preload, candidate.__name__], []
+        if self._shared and reference.file:
+            folder = reference.file.parent
+            modules = [folder / path.relative_to(folder).parts[0] for path in self._verifier.code]
+        elif self._shared:
+            preload.append(reference.source)
+        if self.warm_start:  # each slot has two copies of its value
+            settings = replace(settings, result_size=f"{4 * settings.in_bytes('result_size') + 2**20}B")
+        links = settings.allow.links(self.context.folder)
         return Sandbox(
-            self.settings,
+            settings,
             mode=self.context.sandbox,
             workers=self.context.workers,
-            hidden=hidden,
+            hidden=self._hidden,
+            links={name: path for name, path in links.items() if not within(path, self.context.hidden)},
             modules=modules,
             preload=preload,
-            setup=(f"{scoring.__name__}:prepare_sharing", self._source, self._name) if shared else (),
+            setup=(f"{candidate.__name__}:prepare", bool(settings.allow.read), self._shared),
         )
 
-    def _scoring_sandbox(self) -> Sandbox:
-        """The verifier is the user's own code, so it has limits and a clean environment but no confinement."""
-        size = self.settings.in_bytes("result_size")
-        limits = SandboxSettings(
-            timeout=self.settings.verifier_timeout,
-            memory=f"{max(self.settings.in_bytes('memory'), SandboxSettings().in_bytes('memory'))}B",
-            result_size=f"{12 * size + 2**16}B",  # JSON is the longer form
-            allow=Allow(env=self.settings.allow.env, gpu=self.settings.allow.gpu),
-        )
-        setup = (f"{scoring.__name__}:prepare_scoring", self._source, self._name)
-        return Sandbox(limits, mode="none", workers=self.context.workers, preload=["numpy"], setup=setup)
+
+def as_case(reward: float) -> float:
+    """Rises from 0 to 1 over all the reals: in step with small rewards, and with the logarithm of large ones."""
+    scaled = math.asinh(max(-1e300, min(10 * reward, 1e300))) / 8
+    return 0.5 + 0.5 * scaled / math.hypot(1, scaled)
 
 
-def _outcome(verdict: scoring.Verdict) -> Outcome:
-    score, reason, construction = verdict
-    return Outcome("invalid", feedback=reason) if score is None else Outcome(score=score, construction=construction)
+def _mean(numbers: list[float]) -> float:
+    try:
+        return fmean(numbers)
+    except OverflowError:
+        return math.fsum(number / len(numbers) for number in numbers)

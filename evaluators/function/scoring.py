@@ -1,33 +1,73 @@
-"""Both halves of the `function` evaluator's work: calling a candidate, and scoring its value in another process."""
+"""Runs the user's verifier and inputs function, in a process that no candidate has touched."""
 
+import errno
 import importlib
-import math
-import numbers
+import inspect
+import os
+import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from decimal import Decimal
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from dme_plugin.sandbox import NotPlain, as_lists, clip, from_plain, load_source
+from dme_plugin.sandbox import NotPlain, as_lists, clip, from_plain, to_plain
 
-Verifier = Callable[[Any], object]
-Verdict = tuple[float | None, str, bytes | None]  # the score, or else why there is none; the value as JSON
+from ..metrics import as_score, finite_numbers
+from ..tracing import tracer
+from ..workdir import Workdir
 
-_loaded: dict[str, Any] = {}  # what a warm server holds for its jobs
+Verifier = Callable[..., object]
+EXTRAS = "input", "source", "seconds"  # what a verifier may ask for, by the names of its parameters
+_MACHINE = errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.ESTALE
+_SCORE_KEYS = "score", "combined_score"
+_MAX_FEEDBACK = 8000
+
+_verifier: Verifier
+_workdir: Workdir
+
+
+class Check(NamedTuple):
+    """What the verifier made of one value."""
+
+    score: float | None
+    feedback: str = ""  # without a score, why there is none
+    metrics: dict[str, float] | None = None
+    construction: bytes | None = None
+    form: str = ""  # the value's type and size, in words
+    trouble: str = ""  # a failure that may not be the value's: "machine", "missing", "outside" or "bug"
+    subject: str = ""  # the file, module or variable that it concerns
+
+
+def load(source: str, name: str, module_name: str = "dme_verifier") -> Any:
+    """`source` is a file's absolute path or a module's name."""
+    if source.endswith(".py"):
+        module = sys.modules[module_name] = ModuleType(module_name)
+        module.__file__ = source
+        exec(compile(Path(source).read_bytes(), source, "exec", dont_inherit=True), vars(module))
+    else:
+        module = importlib.import_module(source)
+    return getattr(module, name, None)
 
 
 def load_verifier(source: str, name: str) -> Verifier:
-    """`source` is a file's absolute path or a module's name."""
-    module = _load_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
-    verifier: Verifier | None = getattr(module, name, None)
+    verifier: Verifier | None = load(source, name)
     if not callable(verifier):
         raise AttributeError(f"{source} has no function `{name}`")
     return verifier
+
+
+def parameters(verifier: Verifier) -> dict[str, bool]:
+    """Those after the value, and whether each is required."""
+    try:
+        others = list(inspect.signature(verifier).parameters.values())[1:]
+    except (TypeError, ValueError):
+        return {}
+    named = (each for each in others if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
+    return {each.name: each.default is each.empty for each in named}
 
 
 @contextmanager
@@ -48,53 +88,113 @@ def importing_beside(file: Path | None) -> Iterator[None]:
                 del sys.modules[name]
 
 
-def judge(verifier: Verifier, data: bytes) -> Verdict:
+def check(verifier: Verifier, data: bytes, extras: Mapping[str, object], keep: bool) -> Check:
+    """With `keep`, the value is the product, so it is described and given as JSON."""
     try:
-        score = _as_score(verifier(from_plain(data)))
+        returned, metrics, notes = unpack(verifier(from_plain(data), **extras))
     except MemoryError:
         raise
     except (Exception, SystemExit) as error:
-        reason = (
-            str(error) if type(error) in (ValueError, NotPlain) and str(error) else f"{type(error).__name__}: {error}"
-        )
-        return None, clip(reason).encode(errors="replace").decode(), None
-    return score, "", _as_json(from_plain(data))  # decoded afresh, as the verifier may have changed its copy
+        plain = type(error) in (ValueError, NotPlain) and str(error)
+        trouble, subject = _trouble(error)
+        return Check(None, _storable(plain or f"{type(error).__name__}: {error}"), trouble=trouble, subject=subject)
+    if (score := as_score(returned)) is None:
+        return Check(None, notes or f"the verifier returned {clip(repr(returned), 100)}, which is not a finite number")
+    if not keep:
+        return Check(score, notes, metrics)
+    value = from_plain(data)  # decoded afresh, as the verifier may have changed its copy
+    return Check(score, notes, metrics, _as_json(value), f"a{'n' * _takes_an(value)} {_form(value)}")
 
 
-def prepare_scoring(source: str, name: str) -> None:
+def prepare(source: str, name: str, folder: str | None) -> None:
+    global _verifier, _workdir
+    tracer.install()
     if source.endswith(".py"):
-        sys.path.insert(0, str(Path(source).parent))
-    _loaded["score"] = load_verifier(source, name)
+        sys.path.insert(0, os.path.dirname(source))
+    _workdir = Workdir.of(Path(folder)) if folder else Workdir("", [], [])
+    with _workdir.loading():
+        _verifier = load_verifier(source, name)
+    if file := getattr(sys.modules.get(source), "__file__", None):  # wherever it is installed
+        tracer.read(os.path.realpath(file))
 
 
-def prepare_sharing(source: str, name: str) -> None:
-    _loaded.update(score=load_verifier(source, name), np=importlib.import_module("numpy"))
+def describe_verifier() -> dict[str, bool]:
+    tracer.begin()
+    return parameters(_verifier)
 
 
-def score_value(data: bytes) -> Verdict:
-    return judge(_loaded["score"], data)
+def make_inputs(source: str, name: str) -> list[bytes]:
+    tracer.begin()
+    _workdir.enter()
+    if source.endswith(".py"):
+        sys.path.insert(0, os.path.dirname(source))
+    inputs = load(source, name, "dme_inputs")
+    if inputs is None:
+        raise AttributeError(f"{source} has no function or list `{name}`")
+    inputs = inputs() if callable(inputs) else inputs
+    if isinstance(inputs, str | bytes | Mapping):
+        raise TypeError(f"`{name}` gave a {type(inputs).__name__}, not a list of inputs")
+    return list(map(to_plain, inputs))
 
 
-def call_candidate(text: str, name: str) -> object:
-    function = getattr(load_source(text, predefined=_loaded), name, None)
-    if not callable(function):
-        raise NameError(f"the program does not define the function `{name}`")
-    return function()
+def check_value(data: bytes, extras: dict[str, Any], keep: bool) -> Check:
+    tracer.begin()
+    _workdir.enter()
+    if "input" in extras:
+        extras["input"] = from_plain(extras["input"])
+    return check(_verifier, data, extras, keep)
 
 
-def _load_file(path: Path) -> ModuleType:
-    module = sys.modules["dme_verifier"] = ModuleType("dme_verifier")
-    module.__file__ = str(path)
-    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-    return module
+def unpack(result: Any) -> tuple[object, dict[str, float] | None, str]:
+    """The score, metrics and feedback, from a number, a dict, or a tuple that starts with the score."""
+    if isinstance(result, tuple) and result[1:] and all(isinstance(item, Mapping | str) for item in result[1:]):
+        parts = [{"feedback": item} if isinstance(item, str) else item for item in result[1:]]
+        result = {key: item for part in parts for key, item in part.items()} | {"score": result[0]}
+    if not isinstance(result, Mapping) or not (key := next((key for key in _SCORE_KEYS if key in result), None)):
+        return result, None, ""
+    nested = result.get("metrics")
+    metrics = finite_numbers({**result, key: None, **(nested if isinstance(nested, Mapping) else {})})
+    named = {_storable(name): number for name, number in metrics.items()}
+    return result[key], named or None, _storable(str(result.get("feedback") or ""))
 
 
-def _as_score(result: Any) -> float:
-    if getattr(result, "shape", None) == ():
-        result = result.item()
-    if isinstance(result, bool) or not isinstance(result, numbers.Real | Decimal) or not math.isfinite(result):
-        raise ValueError(f"the verifier returned {clip(repr(result), 100)}, which is not a finite number")
-    return float(result)
+def _trouble(error: BaseException) -> tuple[str, str]:
+    cause = error if isinstance(error, OSError | ImportError | NameError) else error.__cause__
+    if isinstance(cause, ImportError):
+        return "missing", _storable((cause.name or "").partition(".")[0])
+    if isinstance(cause, OSError):
+        if cause.errno in _MACHINE:
+            return "machine", ""
+        named = re.search(r"\S{1,300}(?= not found| does not exist)", str(cause))  # as NumPy has it
+        subject = _storable(os.path.basename(str(cause.filename or (named and named[0]) or "")))
+        return "outside" if tracer.spawned else "missing", subject  # a child may have failed to make it
+    return ("bug", cause.name or "") if type(cause) is NameError else ("", "")
+
+
+def _storable(text: str) -> str:
+    return clip(text, _MAX_FEEDBACK).encode(errors="replace").decode()
+
+
+def _takes_an(value: object) -> bool:
+    return hasattr(value, "dtype") or type(value) is int
+
+
+def _form(value: Any, plural: str = "", depth: int = 3) -> str:
+    if hasattr(value, "dtype"):
+        return f"array{plural} (NumPy, {value.dtype}) of shape {value.shape}"
+    name = f"{type(value).__name__}{plural}"
+    if isinstance(value, dict):
+        return f"{name} with the keys {clip(', '.join(map(repr, list(value)[:20])), 200)}{', ...' * (len(value) > 20)}"
+    if isinstance(value, str | bytes):
+        return name if plural else f"{name} of length {len(value):,}"
+    if not isinstance(value, list | tuple):
+        return name
+    sizes = {(type(item), getattr(item, "shape", isinstance(item, list | tuple) and len(item))) for item in value}
+    if depth and len(sizes) == 1:
+        return f"{name} of {len(value):,} {_form(value[0], 's' * (len(value) > 1), depth - 1)}"
+    if depth and 0 < len(value) <= 4:
+        return f"{name} of ({'; '.join(_form(item, '', depth - 1) for item in value)})"
+    return f"{name} of {len(value):,} items ({', '.join(sorted({kind.__name__ for kind, _ in sizes})) or 'empty'})"
 
 
 def _as_json(value: object) -> bytes | None:

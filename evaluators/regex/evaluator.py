@@ -78,7 +78,8 @@ class RegexEvaluator(Evaluator):
         return [(text, wanted == "1") for text, wanted in zip(self._examples, self._expected, strict=True)]
 
     def files(self) -> Sequence[Path]:
-        return [self.settings.dataset] if self.settings.dataset else []
+        dataset = self.settings.dataset
+        return [dataset] if dataset and not any(map(dataset.is_relative_to, self.context.hidden)) else []
 
     async def start(self) -> None:
         await self._process.start()
@@ -88,16 +89,17 @@ class RegexEvaluator(Evaluator):
         if answer == -signal.SIGPROF:
             return self._failure("timeout", f"It took more than {self.settings.timeout} s.")
         if isinstance(answer, int):
-            return self._failure("crash", f"It ended the matcher with status {answer}.")
+            return self._failure("crash", f"It ended the matcher with status {answer}.", exact=False)
         if answer.startswith('"'):
             return self._failure("invalid", f"It does not compile: {json.loads(answer)}.")
         cases = tuple([1.0 if found == wanted else 0.0 for found, wanted in zip(answer, self._expected, strict=True)])
-        return Outcome("ok", sum(cases) / len(cases), cases, self._feedback(cases))
+        return Outcome("ok", sum(cases) / len(cases), cases, self._feedback(cases), exact=True)
 
-    def _failure(self, status: str, feedback: str) -> Outcome:
+    def _failure(self, status: str, feedback: str, exact: bool = True) -> Outcome:
+        """A timeout is exact too, as it counts processor time."""
         if self.settings.failures_score_zero:
-            return Outcome("ok", 0.0, (0.0,) * len(self._examples), feedback)
-        return Outcome(status, feedback=feedback)
+            return Outcome("ok", 0.0, (0.0,) * len(self._examples), feedback, exact=exact, transient=not exact)
+        return Outcome(status, feedback=feedback, exact=exact)
 
     def _feedback(self, cases: tuple[float, ...]) -> str:
         if not self.settings.feedback or 0.0 not in cases:

@@ -1,64 +1,102 @@
-"""Sorts a task's folder into what its evaluator depends on and what must stay unreadable."""
+"""Sorts a task's folders into what its evaluator depends on and what must stay unreadable."""
 
 import os
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatch
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from dme_plugin import EvaluatorContext, InputError
 from dme_plugin.sandbox import Allow
 
-_RUN_MARKS = ("journal.sqlite", "gen_0", "best/best_program_info.json", "checkpoints/*/best_program_info.json")
-_NOT_INPUTS = ("problem.yaml", "README*", "*.log", "nohup.out", "slurm-*.out")  # these change during a run
-_MAY_HOLD_KEYS = re.compile(r"\.(?:ya?ml|toml|env|ipynb|sh|sbatch|slurm)\b")  # and their backups, such as a.yaml.bak
-_KEY = re.compile(rb"""(?i)api_key\\?["']?[ \t]*[:=][ \t]*(?!null\b|\\?["']?\$|#|os\.)\S""")
-_SCANNED_BYTES = 2**22
+from ..imports import local_imports
+from ..private import survey, within
+from ..setups import code_of
+
+_LOGS = "readme*", "*.log", "nohup.out", "slurm-*.out"  # these change during a run
+# Notes, plots, scripts and settings, which count only where the evaluator names them.
+_ASIDES = re.compile(
+    r"(?i)(?:notes?|todo)\b.*|.*\.(?:md|rst|tex|pdf|png|jpe?g|svg|html|ipynb|py|sh|sbatch|ya?ml|toml|json|ini|cfg|bak)"
+)
+_BUILD_FILES = "Cargo.toml", "package.json", "tsconfig.json"
 
 
-class Survey(NamedTuple):
-    inputs: list[Path]  # what the evaluator can read and cannot change
-    hidden: list[Path]
+class TaskFolder:
+    """`entry` is the evaluator's own file, if it has one, and `command` is what starts it."""
 
+    def __init__(
+        self,
+        folders: Sequence[Path],
+        entry: Path | None,
+        command: str,
+        context: EvaluatorContext,
+        allow: Allow,
+        hidden: Sequence[Path] = (),
+    ) -> None:
+        for output in context.hidden:
+            if any(folder.is_relative_to(output) for folder in folders):
+                raise InputError(f"{output}: holds the evaluator, so it cannot be the output folder; name another")
+        self.folders, self.command, self._allow = folders, command, allow
+        self.code = [entry, *local_imports(entry)] if entry else []
+        surveys = [survey(folder, [*context.hidden, *hidden]) for folder in folders]
+        private = {*hidden, *(path for _, each in surveys for path in each)}
+        words = {folder / word for folder in folders for word in re.findall(r"[\w.-][\w./-]*", command)}
+        # What has to run cannot be hidden, and nor is what the user has granted by name.
+        needed = {*self.code, *(path for path in words if code_of(path) and path.name[0] != ".")}
+        self.hidden = [*context.hidden, *private - {*allow.read, *allow.write, *needed}]
+        found = [*(path for files, _ in surveys for path in files), *(private - {*self.hidden})]
+        self._readable = sorted({path for path in found if _is_input(path) and self.holds(path)})
 
-def survey(folder: Path, context: EvaluatorContext, allow: Allow, hidden: Iterable[Path] = ()) -> Survey:
-    """Beyond `hidden`, it hides any pipeline's runs and any stored key, unless `allow` names them."""
-    for output in context.hidden:
-        if folder.is_relative_to(output):
-            raise InputError(f"{output}: holds the evaluator, so it cannot be the output folder; name another")
-    files, private = [], {*context.hidden, *hidden}
-    for parent, folders, names in os.walk(folder):
-        here = Path(parent)
-        visible = [here / name for name in folders if name[0] != "." and name != "__pycache__"]
-        private |= {*filter(_is_run, visible), *(here / name for name in names if _holds_key(here / name))}
-        folders[:] = [path.name for path in visible if path not in private and not os.path.exists(path / "pyvenv.cfg")]
-        files += [here / name for name in names if name[0] != "." and here / name not in private]
-    # A link counts only if the sandbox would follow it.
-    real = {path.resolve() for path in files if not path.is_symlink()}
-    inputs = (path for path in files if _is_input(path) and path.resolve() in real)
-    return Survey(
-        sorted(path for path in inputs if not any(map(path.is_relative_to, allow.write))),
-        [*context.hidden, *private - {*allow.read, *allow.write}],
-    )
+    def holds(self, path: Path) -> bool:
+        """Whether the evaluator can read it and cannot change it."""
+        real = Path(os.path.realpath(path))
+        if not self._barred.isdisjoint([real, *real.parents]):
+            return False
+        inside = (real.relative_to(folder).parts for folder in self._real_folders if folder in real.parents)
+        return any(not any(part[0] == "." for part in parts) for parts in inside) or within(real, self._allow.read)
 
+    @cached_property
+    def named(self) -> list[Path]:
+        """The evaluator's code, and the files that the command or that code names, and so on."""
+        found = dict.fromkeys(self.code)
+        text = "\n".join([self.command, *map(code_of, found)])
+        while new := [path for path in self._named_in(text) if path not in found]:
+            new += [path for file in new if file.suffix == ".py" for path in local_imports(file)]
+            found |= dict.fromkeys(new)
+            text = "\n".join(map(code_of, new))
+        return list(found)
 
-def _is_run(folder: Path) -> bool:
-    with suppress(OSError):
-        return folder.name.startswith("openevolve_output") or any(any(folder.glob(mark)) for mark in _RUN_MARKS)
-    return False
+    @cached_property
+    def text(self) -> str:
+        """All the evaluator's code that can be found."""
+        return "\n".join([self.command, *map(code_of, self.named)])
 
+    def likely(self) -> list[Path]:
+        """What a process may open where nothing can watch it."""
+        data = (path for path in self._readable if path.name in _BUILD_FILES or not _ASIDES.fullmatch(path.name))
+        return [*self.named, *data]
 
-def _holds_key(path: Path) -> bool:
-    if _MAY_HOLD_KEYS.search(path.name) and os.path.isfile(path):
-        with suppress(OSError), path.open("rb") as file:
-            return bool(_KEY.search(file.read(_SCANNED_BYTES)))
-    return False
+    @cached_property
+    def _real_folders(self) -> list[Path]:
+        return [folder.resolve() for folder in self.folders]
+
+    @cached_property
+    def _barred(self) -> set[Path]:
+        return {Path(os.path.realpath(path)) for path in (*self.hidden, *self._allow.write)}
+
+    def _named_in(self, text: str) -> Iterable[Path]:
+        words = {*re.findall(r"[\w.-]+", text), *(f"{name}.py" for name in re.findall(r"-m['\", ]+(\w+)", text))}
+        subfolders = set(re.findall(r"""(?<=["'/\s])([\w-]+)(?=["'/])""", text))
+        endings = set(re.findall(r"[*}](\.\w+)", text)) - {".py"}  # as in *.json and f"{name}.json"
+        for path in self._readable:
+            inner = path.parent not in self.folders and path.parent.name in subfolders
+            if path.name in words or path.suffix in endings or inner:
+                yield path
 
 
 def _is_input(path: Path) -> bool:
     """An empty file may be where this run's own output is going."""
-    if any(fnmatch(path.name, pattern) for pattern in _NOT_INPUTS) or not os.access(path, os.R_OK):
+    if any(fnmatch(path.name.lower(), pattern) for pattern in _LOGS) or not os.access(path, os.R_OK):
         return False
     return path.is_file() and (path.suffix == ".py" or path.stat().st_size > 0)

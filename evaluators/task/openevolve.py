@@ -2,20 +2,25 @@
 
 import hashlib
 import logging
-from functools import cached_property
 from importlib.util import decode_source, find_spec
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from dme_plugin import Count, Evaluator, EvaluatorContext, InputError, Outcome, read_bytes
-from dme_plugin.sandbox import Result, Sandbox, SandboxSettings
+from dme_plugin import Count, EvaluatorContext, InputError, Outcome, read_bytes
+from dme_plugin.sandbox import Result, SandboxSettings, clip
 
-from ..feedback import describe, without_secrets
-from ..imports import library_imports, local_imports
+from .. import feedback, tracing
+from ..feedback import describe, lines, redacted, without_secrets
+from ..imports import library_imports
+from ..metrics import finite_numbers
+from ..setups import check_code
+from ..workdir import Workdir
 from . import openevolve_job as job
-from .folder import Survey, survey
+from .base import Attempt, TaskEvaluator
+from .folder import TaskFolder
 from .languages import check_suffix, language_of
 from .openevolve_metrics import combined_score
 
@@ -27,6 +32,7 @@ class OpenEvolveSettings(SandboxSettings, frozen=True, kw_only=True):
     source: str | None = None  # the evaluator's text, in place of a file
     suffix: str = ".py"
     language: str | None = None
+    metric: str | None = None  # the key that is the score, in place of combined_score
     evaluator_args: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
     cascade_evaluation: bool = True
     cascade_thresholds: tuple[float, ...] = (0.5, 0.75, 0.9)
@@ -47,7 +53,7 @@ class OpenEvolveSettings(SandboxSettings, frozen=True, kw_only=True):
         check_suffix(self.suffix)
 
 
-class OpenEvolveEvaluator(Evaluator):
+class OpenEvolveEvaluator(TaskEvaluator):
     settings: OpenEvolveSettings
 
     def __init__(self, settings: OpenEvolveSettings, context: EvaluatorContext) -> None:
@@ -55,125 +61,118 @@ class OpenEvolveEvaluator(Evaluator):
         self.suffix = settings.suffix
         self.language = settings.language or language_of(self.suffix)
         self._source = _source_of(settings.file) if settings.file else settings.source or ""
-        self._folders = [*([settings.file.parent] if settings.file else []), *settings.folders]
         self._stages = 1
         self._warned = False
 
     def files(self) -> list[Path]:
         """A callable's folder is that of any script, so only an evaluator file makes its folder a task's."""
-        return sorted({*self._code, *self._surveys[0].inputs}) if self.settings.file else []
+        return super().files() if self.settings.file or self._dependencies else []
 
-    async def start(self) -> None:
+    def _survey(self) -> TaskFolder:
+        settings = self.settings
+        folders = [*([settings.file.parent] if settings.file else []), *settings.folders]
+        # A callable's source is a pickle, which names nothing.
+        command = " ".join([settings.source or "", *map(str, settings.evaluator_args.values())])
+        return TaskFolder(folders, settings.file, command, self.context, settings.allow, settings.hidden)
+
+    def _guess_dependencies(self) -> None:
+        if self.settings.file:
+            super()._guess_dependencies()
+
+    def _sandbox_options(self) -> dict[str, Any]:
+        installed = find_spec("openevolve")  # a checkout of it lies outside Python's folders
+        return {
+            "modules": [Path(installed.origin).parent] if installed and installed.origin else [],
+            "preload": [job.__name__, *self.settings.preload],
+            "setup": (f"{job.__name__}:load", msgspec.msgpack.encode(self._plan())),
+        }
+
+    async def _load(self) -> None:
+        check_code("the evaluator", self.settings.source or "", self.settings.allow, shell=False)
         sandbox = self._sandbox
         try:
             await sandbox.start()
         except InputError as error:
             raise InputError(f"{self.settings.file or 'the evaluator'}: {error}") from error
-        self._stages = (await sandbox.call(f"{job.__name__}:count_stages", timeout=60)).value()
+        result = await sandbox.call(f"{job.__name__}:count_stages", collect=[tracing.LOG], timeout=60)
+        self._follow(result)
+        self._stages = result.value()
 
-    async def evaluate(self, text: str) -> Outcome:
+    async def _attempt(self, text: str, timeout: float) -> Attempt:
         name = f"candidate_{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:12]}{self.suffix}"
         result = await self._sandbox.call(
             f"{job.__name__}:evaluate",
             name,
             files={name: text},
-            collect=[job.FALLBACK, job.OVERDUE] if self._stages > 1 else [],
-            timeout=self.settings.timeout * self._stages,
+            collect=[tracing.LOG, job.EARLIER, job.OVERDUE],
+            timeout=timeout * self._stages if text else timeout,
         )
         try:
-            outcome = self._finished(result) if result.status == "ok" else self._cut_short(result)
+            outcome = self._outcome(self._report(result.value()), text) if result.status == "ok" else self._cut(result)
         except (ValueError, TypeError, RecursionError):
-            return Outcome("invalid", feedback="The program damaged the evaluator's result.")
-        return self._unless_denied(outcome, result)
-
-    async def aclose(self) -> None:
-        if "_sandbox" in vars(self):
-            await self._sandbox.aclose()
-
-    @cached_property
-    def _surveys(self) -> list[Survey]:
-        return [survey(folder, self.context, self.settings.allow, self.settings.hidden) for folder in self._folders]
-
-    @cached_property
-    def _sandbox(self) -> Sandbox:
-        settings = self.settings
-        installed = find_spec("openevolve")  # a checkout of it lies outside Python's folders
-        hidden = {*settings.hidden, *(path for each in self._surveys for path in each.hidden)}
-        return Sandbox(
-            settings,
-            mode=self.context.sandbox,
-            workers=self.context.workers,
-            hidden=[*self.context.hidden, *hidden - {*settings.allow.read, *settings.allow.write, *self._code}],
-            folders=self._folders,
-            modules=[Path(installed.origin).parent] if installed and installed.origin else [],
-            preload=[job.__name__, *settings.preload],
-            setup=(f"{job.__name__}:load", msgspec.msgpack.encode(self._plan())),
-        )
-
-    @cached_property
-    def _code(self) -> list[Path]:
-        """The evaluator's file, and then those that it imports."""
-        return [self.settings.file, *local_imports(self.settings.file)] if self.settings.file else []
+            outcome = Outcome("invalid", feedback="The program damaged the evaluator's result.")
+        if self.settings.include_artifacts:
+            timed = feedback.run_time(result) * (outcome.status != "timeout")
+            run = self._filtered(lines(timed, feedback.output_tail(result, self._sandbox)))
+            outcome = replace(outcome, feedback=f"{outcome.feedback}\n\n{run}")
+        return Attempt(outcome, result, self._advice(outcome))
 
     def _plan(self) -> job.Plan:
         settings = self.settings
-        cwd = settings.cwd or self.context.folder
-        helpers = [_source_of(file) for file in self._code[1:] if file.suffix == ".py"]
+        helpers = [_source_of(file) for file in self._folder.code[1:] if file.suffix == ".py"]
         sources = self._source, *helpers, settings.preload_for
         return job.Plan(
             file=str(settings.file) if settings.file else None,
             source=self._source,
-            cwd=str(cwd),
-            entries=job.entries_of(cwd),
-            imports=[name for source in sources for name in library_imports(source, self._folders)],
+            workdir=Workdir.of(settings.cwd or self.context.folder, self.context.hidden),
+            imports=[name for source in sources for name in library_imports(source, self._folder.folders)],
             arguments=settings.evaluator_args,
             thresholds=list(settings.cascade_thresholds) if settings.cascade_evaluation else None,
             features=list(settings.feature_dimensions),
+            metric=settings.metric,
             timeout=settings.timeout,
             artifact_limit=settings.max_artifact_bytes,
         )
 
-    def _finished(self, result: Result) -> Outcome:
-        return self._outcome(self._report(result.value()))
-
-    def _cut_short(self, result: Result) -> Outcome:
-        """As in OpenEvolve, a later stage that does not finish leaves the earlier stages' metrics."""
+    def _cut(self, result: Result) -> Outcome:
+        """A later stage that does not finish is a failure too. The earlier stages' metrics are only shown."""
         status, cause = result.status, result.feedback
-        if self._stages > 1 and (result.files.get(job.OVERDUE) or status == "timeout"):
-            status, cause = "timeout", f"A stage did not finish within {self.settings.timeout:g} seconds."
-        if job.FALLBACK not in result.files:
+        if self._stages > 1 and result.files.get(job.OVERDUE):
+            status, where = "timeout", job.places(result.files[job.OVERDUE])
+            cause = lines(f"A stage did not finish within {self.settings.timeout:g} seconds.", where)
+        if job.EARLIER not in result.files:
             return Outcome(status, feedback=cause)
-        report = self._report(result.files[job.FALLBACK])
-        report.artifacts[f"stage{report.stage + 1}_error"] = cause
-        report.metrics |= {"timeout": True} if status == "timeout" else {}
-        return self._outcome(report)
+        report = self._report(result.files[job.EARLIER])
+        report.failure = status, f"It failed in stage {report.stage + 1}. {cause}"
+        return replace(self._outcome(report), status=status)
 
     def _report(self, data: bytes) -> job.Report:
-        return msgspec.json.decode(self._sandbox.redact(str(data, "utf-8")), type=job.Report)
+        return msgspec.convert(redacted(msgspec.json.decode(data), self._sandbox.redact), job.Report)
 
-    def _outcome(self, report: job.Report) -> Outcome:
-        artifacts = report.artifacts
-        if self.settings.artifact_security_filter:
-            artifacts = {name: without_secrets(text) for name, text in artifacts.items()}
+    def _filtered(self, text: str) -> str:
+        return without_secrets(text) if self.settings.artifact_security_filter else text
+
+    def _outcome(self, report: job.Report, text: str = "") -> Outcome:
+        artifacts = {name: self._filtered(content) for name, content in report.artifacts.items()}
         details = {"metrics": report.metrics, "artifacts": artifacts, "stage": report.stage}
-        feedback = describe(report.metrics, artifacts if self.settings.include_artifacts else {})
+        shown = describe(report.metrics, artifacts if self.settings.include_artifacts else {})
+        outcome = Outcome(feedback=shown, details=details, metrics=finite_numbers(report.metrics) or None)
         if report.failure:
             status = report.failure[0] if report.failure[0] in ("timeout", "invalid") else "error"
-            return Outcome(status, feedback=f"{report.failure[1]}\n{feedback}", details=details)
-        if not self._warned and combined_score(report.metrics) is None:
+            return replace(outcome, status=status, feedback=lines(report.failure[1], shown))
+        if text and not self._warned and not self.settings.metric and combined_score(report.metrics) is None:
             self._warned = True
-            _log.warning("The evaluator returns no combined_score, so the score is the mean of its numeric metrics.")
-        return Outcome(score=report.score, feedback=feedback, details=details)
+            _log.warning(
+                "The evaluator returns no combined_score, so the score is the mean of its numeric metrics. "
+                "The setting `metric` names one instead."
+            )
+        return replace(outcome, score=report.score)
 
-    def _unless_denied(self, outcome: Outcome, result: Result) -> Outcome:
-        """Evaluators tend to catch every error, and then to return it, or to print it and return zero."""
-        details = outcome.details or {}
-        untroubled = outcome.score and result.status == "ok" and not isinstance(details["metrics"].get("error"), str)
-        said = [outcome.feedback, result.feedback, *details.get("artifacts", {}).values(), result.stderr, result.stdout]
-        if untroubled or not (hint := self._sandbox.denial(*said)):
-            return outcome
-        feedback = outcome.feedback if hint in outcome.feedback else f"{outcome.feedback}\n{hint}"
-        return Outcome("denied", feedback=feedback.strip(), details=outcome.details)
+    def _advice(self, outcome: Outcome) -> str:
+        metric, keys = self.settings.metric, outcome.metrics or {}
+        if not metric or outcome.status != "invalid" or not keys or metric in keys or metric in self._folder.text:
+            return ""
+        return f"metric: the evaluator returns no {metric}; expected one of: {clip(', '.join(keys), 300)}"
 
 
 def _source_of(path: Path) -> str:

@@ -6,14 +6,13 @@ import json
 import math
 import os
 import random
+import re
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_loader
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -22,24 +21,26 @@ import msgspec
 from dme_plugin.sandbox import clip
 
 from ..imports import import_ahead
+from ..metrics import as_real
+from ..tracing import tracer, unreadable
+from ..workdir import Workdir
 from . import openevolve_metrics as rules
 
-FALLBACK = ".dme-fallback"  # what counts if the stage under way does not finish
+EARLIER = ".dme-earlier"  # the report of the stages that have finished
 OVERDUE = ".dme-overdue"  # not empty if a stage ran out of time
 _MODULE = "evaluation_module"
-_MAX_LINKS = 200
 _MAX_METRIC = 4096
 
 
 class Plan(msgspec.Struct):
     file: str | None
     source: str
-    cwd: str
-    entries: list[str]  # of `cwd`
+    workdir: Workdir
     imports: list[str]
     arguments: dict[str, Any]
     thresholds: list[float] | None  # None without a cascade
     features: list[str]
+    metric: str | None
     timeout: float
     artifact_limit: int
 
@@ -81,14 +82,17 @@ def load(encoded: bytes) -> None:
     if not (path := plan.file):
         with open(path := os.path.abspath(f"{_MODULE}.py"), "w") as file:
             file.write(plan.source)
-    _enter_working_directory()
+    tracer.install()
     if "import openevolve" not in plan.source:
         stand_in = sys.modules["openevolve.evaluation_result"] = ModuleType("openevolve.evaluation_result")
         vars(stand_in)["EvaluationResult"] = EvaluationResult
-    began = Path.cwd()
-    _stages.extend(_find_stages(_run_module(path)))
-    if Path.cwd() != began:  # it changed directory on import
-        plan.cwd, plan.entries = os.getcwd(), entries_of(Path.cwd())
+    try:
+        with plan.workdir.loading():
+            _stages.extend(_find_stages(_run_module(path)))
+    except ModuleNotFoundError as error:
+        if module := tracer.unreadable.get(error.name or ""):
+            error.add_note(unreadable(module))
+        raise
     import_ahead(plan.imports)
 
 
@@ -120,28 +124,15 @@ def _find_stages(module: ModuleType) -> list[Callable[[str], object]]:
     return stages or [partial(evaluate, **_plan.arguments)]
 
 
-def entries_of(folder: Path) -> list[str]:
-    """The scratch folder is also HOME, so no other dotfile gets a link there."""
-    return [path.name for pattern in ("[!.]*", ".env") for path in folder.glob(pattern)]
-
-
-def _enter_working_directory() -> None:
-    """Links make relative paths lead where they would outside, while new files stay in the scratch folder."""
-    if len(_plan.entries) > _MAX_LINKS:
-        os.chdir(_plan.cwd)
-        return
-    for name in _plan.entries:
-        with suppress(FileExistsError):
-            os.symlink(os.path.join(_plan.cwd, name), name)
-
-
 def count_stages() -> int:
+    tracer.begin()
     return len(_stages)
 
 
 def evaluate(name: str) -> bytes:
-    path, fallback, overdue = map(os.path.abspath, (name, FALLBACK, OVERDUE))
-    _enter_working_directory()
+    path, earlier, overdue = map(os.path.abspath, (name, EARLIER, OVERDUE))
+    tracer.begin()
+    _plan.workdir.enter()
     for reseed in _reseeders:
         reseed()
     metrics: dict[str, Any] = {}
@@ -155,22 +146,36 @@ def evaluate(name: str) -> bytes:
         artifacts |= produced
         if number == len(_stages) or not rules.passes(metrics, (_plan.thresholds or [])[number - 1]):
             break
-        with open(fallback, "wb") as file:
+        with open(earlier, "wb") as file:
             file.write(_report(metrics | {f"stage{number + 1}_passed": 0.0}, latest, artifacts, number))
     return _report(metrics, latest, artifacts, number)
+
+
+def places(dump: bytes) -> str:
+    """Where the candidate was, from the watchdog's dump."""
+    frames = re.findall(r'File ".*/candidate_\w+\.py", (line \d+) in (.*)', dump.decode(errors="replace"))
+    found = [f"  {line}, in {function}" for line, function in reversed([*dict.fromkeys(frames)][:4])]
+    return "\n".join(["It was at (most recent call last):", *found]) if found else ""
 
 
 def _unpack(result: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     metrics = getattr(result, "metrics", result)
     if not isinstance(metrics, Mapping):
         raise TypeError(f"the evaluator returned a {type(result).__name__}, not a dict of metrics")
-    return dict(metrics), dict(getattr(result, "artifacts", None) or {})
+    return {name: _builtin(value) for name, value in metrics.items()}, dict(getattr(result, "artifacts", None) or {})
+
+
+def _builtin(value: object) -> object:
+    number = None if isinstance(value, int) else as_real(value)
+    return value if number is None else number
 
 
 def _report(metrics: dict[str, Any], latest: dict[str, Any], artifacts: dict[str, Any], stage: int) -> bytes:
-    score, failure = rules.fitness(metrics, _plan.features), rules.failure(latest)
+    score = as_real(metrics.get(_plan.metric)) if _plan.metric else rules.fitness(metrics, _plan.features)
+    failure = rules.failure(latest) or (rules.late_failure(latest, stage) if stage > 1 else None)
     if not failure and (score is None or not math.isfinite(score)):
-        failure = "invalid", "The metrics hold no number." if score is None else f"The score was {score}."
+        lack = f"The metrics hold no {_plan.metric or 'number'}."
+        failure = "invalid", lack if score is None else f"The score was {score}."
     report = {
         "score": None if failure else score,
         "failure": failure and (failure[0], clip(failure[1])),

@@ -55,3 +55,11 @@ def failure(metrics: Metrics) -> tuple[str, str] | None:
     if error is True or (len(metrics) == 1 and isinstance(error, int | float) and not error):
         return "error", "The evaluator reported an error."
     return None
+
+
+def late_failure(metrics: Metrics, stage: int) -> tuple[str, str] | None:
+    """A later stage that gives up with no score of its own would otherwise inherit an earlier stage's."""
+    if combined_score(metrics) is not None:
+        return None
+    gave_up = metrics.get(f"stage{stage}_passed", True) == 0 or not _numbers(metrics)
+    return ("error", f"It failed in stage {stage}.") if gave_up else None

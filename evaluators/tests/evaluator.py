@@ -2,11 +2,14 @@
 
 import asyncio
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
-from dme_plugin import Evaluator, EvaluatorContext, InputError, Outcome, Positive
+from dme_plugin import Evaluator, EvaluatorContext, InputError, NonNegative, Outcome, Positive
 from dme_plugin.sandbox import NotPlain, Result, Sandbox, SandboxSettings, clip, to_plain
 
+from .. import feedback, tracing
+from ..dependencies import Dependencies
+from ..private import hidden_among_grants, within
 from . import solving
 from .case import Case, Task, same_output, same_value
 from .livecodebench import read_task
@@ -23,6 +26,7 @@ class TestsSettings(SandboxSettings, frozen=True, kw_only=True):
     dataset: Path | None = None  # LiveCodeBench records, instead of `cases`
     task: str | None = None
     timeout: Positive = 6.0  # for each case
+    tolerance: NonNegative = 0.0  # for numbers in outputs and returned values
     preload: tuple[str, ...] = ()
     score_on: Literal["all", "public"] = "all"  # with `public`, the private cases are held out
     private_feedback: bool = False  # the paper shows the model a failing private case
@@ -35,6 +39,15 @@ class TestsSettings(SandboxSettings, frozen=True, kw_only=True):
             raise ValueError("cases with `args` and `returns` need `function`, the name of the function to call")
         if self.private_feedback and self.score_on == "public":
             raise ValueError("`private_feedback` needs `score_on: all`")
+
+
+class Trial(NamedTuple):
+    """One case's run."""
+
+    failure: str  # empty if it passed
+    status: str = "ok"
+    seconds: float = 0.0
+    denial: str = ""  # the grant that it lacked
 
 
 class TestsEvaluator(Evaluator):
@@ -50,14 +63,22 @@ class TestsEvaluator(Evaluator):
         self._scored = [case for case in self._task.cases if not case.private or settings.score_on == "all"]
         if not self._scored:
             raise InputError("`score_on: public` needs a public case")
-        answers = self.files() or [*context.folder.glob("*.yaml"), *context.folder.glob("*.yml")]
+        self.defines = self._task.function if any(case.is_call for case in self._task.cases) else None
+        answers = (
+            [settings.dataset] if settings.dataset else [*context.folder.glob("*.yaml"), *context.folder.glob("*.yml")]
+        )
+        hidden, allow = [*hidden_among_grants(context, settings.allow), *answers], settings.allow
+        self._granted = Dependencies(
+            lambda path: within(path, allow.read) and not within(path, [*allow.write, *hidden])
+        )
         self._sandbox = Sandbox(
             settings,
             mode=context.sandbox,
             workers=context.workers,
-            hidden=[*context.hidden, *answers],
+            hidden=hidden,
+            links={name: path for name, path in allow.links(context.folder).items() if not within(path, hidden)},
             preload=[*settings.preload, solving.__name__],
-            setup=[f"{solving.__name__}:prepare_prelude"] if settings.dataset else (),
+            setup=(f"{solving.__name__}:prepare", bool(settings.dataset), bool(allow.read)),
         )
 
     def statement(self) -> str:
@@ -69,8 +90,12 @@ class TestsEvaluator(Evaluator):
         examples = [f"Example:\n{self._show(case)}" for case in public[:_EXAMPLES]]
         return "\n\n".join(filter(None, [self._task.statement, " ".join(rules), *examples]))
 
+    def resources(self) -> str:
+        return feedback.resources(self.context, self.settings, python=True)
+
     def files(self) -> list[Path]:
-        return [self.settings.dataset] if self.settings.dataset else []
+        dataset = self.settings.dataset
+        return [*([dataset] if dataset and not within(dataset, self.context.hidden) else []), *self._granted.files()]
 
     async def start(self) -> None:
         await self._sandbox.start()
@@ -79,42 +104,58 @@ class TestsEvaluator(Evaluator):
         compiled = await self._sandbox.call(f"{solving.__name__}:check_syntax", text)
         if compiled.status != "ok":
             return Outcome(compiled.status, feedback=compiled.feedback)
-        failures = await self._try_all(text, self._scored)
-        results = tuple(float(not failure) for failure in failures)
-        tried = list(zip(self._scored, failures, strict=True))
-        feedback = self._sandbox.redact(self._feedback(tried))
+        trials = await self._try_all(text, self._scored)
+        results = tuple(float(not trial.failure) for trial in trials)
+        tried = list(zip(self._scored, trials, strict=True))
+        said = self._sandbox.redact(self._feedback(tried))
+        if text == self.context.initial and not any(results) and trials[0].denial:
+            return Outcome(
+                "denied", feedback=said if trials[0].denial in said else feedback.lines(said, trials[0].denial)
+            )
         if all(results):
             tried += zip(self._held_out, await self._try_all(text, self._held_out), strict=True)
-        return Outcome("ok", sum(results) / len(results), results, feedback, self._details(tried))
+        transient = any(trial.status in feedback.PASSING for trial in trials)
+        return Outcome("ok", sum(results) / len(results), results, said, self._details(tried), transient=transient)
 
     async def aclose(self) -> None:
         await self._sandbox.aclose()
 
-    async def _try_all(self, text: str, cases: list[Case]) -> list[str]:
-        """Each case's failure, or an empty string. Cases spread over the workers that are free."""
+    async def _try_all(self, text: str, cases: list[Case]) -> list[Trial]:
+        """Cases spread over the workers that are free."""
         tries = [asyncio.create_task(self._try(text, case)) for case in cases]
         try:
             opening = await asyncio.gather(*tries[:_OPENING])
-            if all(failure.startswith(_FAILURES["timeout"]) for failure in opening):
-                return opening + [f"Not tried, as the first {_OPENING} tests took too long."] * len(tries[_OPENING:])
+            if all(trial.status == "timeout" for trial in opening):
+                return opening + [Trial(f"Not tried, as the first {_OPENING} tests took too long.")] * len(
+                    tries[_OPENING:]
+                )
             return await asyncio.gather(*tries)
         finally:
             for each in tries:
                 each.cancel()
             await asyncio.gather(*tries, return_exceptions=True)
 
-    async def _try(self, text: str, case: Case) -> str:
-        if case.output is None:
-            result = await self._sandbox.call(f"{solving.__name__}:call_function", text, self._task.function, case.args)
-        else:
-            result = await self._sandbox.call(f"{solving.__name__}:run_program", text, stdin=case.input)
+    async def _try(self, text: str, case: Case) -> Trial:
+        job = ("call_function", self._task.function, case.args) if case.output is None else ("run_program",)
+        target = f"{solving.__name__}:{job[0]}"
+        result = await self._sandbox.call(target, text, *job[1:], stdin=case.input, collect=[tracing.LOG])
+        self._granted.update(result.files.get(tracing.LOG, b""))
         if case.output is not None and (result.status == "ok" or (result.status, result.exit_code) == ("exit", 0)):
-            wrong = "" if same_output(result.stdout, case.output) else f"Actual output:\n{_brief(result.stdout)}"
+            same = same_output(result.stdout, case.output, self.settings.tolerance)
+            wrong = "" if same else f"Actual output:\n{_brief(result.stdout)}"
         elif result.status == "ok":
             wrong = self._wrong_value(result, case)
         else:
-            return f"{_FAILURES.get(result.status, 'Runtime error')}.\n{self._show(case)}\n{result.feedback}"
-        return wrong and f"Wrong answer.\n{self._show(case)}\n{wrong}"
+            kind = _FAILURES.get(result.status, "Runtime error")
+            failure = f"{kind}.\n{self._show(case)}\n{self._cause(result)}"
+            return Trial(failure, result.status, result.seconds, self._sandbox.denial(result.feedback))
+        return Trial(wrong and f"Wrong answer.\n{self._show(case)}\n{wrong}", "ok", result.seconds)
+
+    def _cause(self, result: Result) -> str:
+        """A LiveCodeBench task keeps to the paper's feedback, which has no stack, output or time."""
+        if self.settings.dataset:
+            return result.feedback.partition("\nIt was at ")[0]
+        return feedback.lines(result.feedback, feedback.output_tail(result, self._sandbox))
 
     def _wrong_value(self, result: Result, case: Case) -> str:
         # Decoding happens in this process, so a value that is too large to be right is left undecoded.
@@ -124,7 +165,7 @@ class TestsEvaluator(Evaluator):
             value = result.value()
         except NotPlain as error:
             return f"It returned no usable value: {error}."
-        if same_value(value, case.returns, strict=bool(self.settings.dataset)):
+        if same_value(value, case.returns, strict=bool(self.settings.dataset), tolerance=self.settings.tolerance):
             return ""
         return f"It returned: {_literal(value)}"
 
@@ -134,14 +175,18 @@ class TestsEvaluator(Evaluator):
         call = f"{self._task.function}({clip(', '.join(map(_literal, case.args)), _SHOWN)})"
         return f"Call: {call}\nExpected: {_literal(case.returns)}"
 
-    def _feedback(self, tried: list[tuple[Case, str]]) -> str:
-        failed = [(case, failure) for case, failure in tried if failure]
-        shown = (failure for case, failure in failed if not case.private or self.settings.private_feedback)
-        return next(shown, "No public test fails, but a private test does." if failed else "")
+    def _feedback(self, tried: list[tuple[Case, Trial]]) -> str:
+        visible = [trial for case, trial in tried if not case.private or self.settings.private_feedback]
+        unseen = "No public test fails, but a private test does." * any(trial.failure for _, trial in tried)
+        first = next((trial.failure for trial in visible if trial.failure), unseen)
+        if self.settings.dataset or not visible or any(trial.status == "timeout" for trial in visible):
+            return first
+        slowest = feedback.duration(max(trial.seconds for trial in visible))
+        return feedback.lines(first, f"Its slowest test ran for {slowest}.")
 
-    def _details(self, tried: list[tuple[Case, str]]) -> dict[str, Any]:
+    def _details(self, tried: list[tuple[Case, Trial]]) -> dict[str, Any]:
         groups = {
-            name: [not failure for case, failure in tried if case.private == private]
+            name: [not trial.failure for case, trial in tried if case.private == private]
             for name, private in (("public", False), ("private", True))
         }
         used = sorted({"private" if case.private else "public" for case in self._scored}, reverse=True)

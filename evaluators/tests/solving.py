@@ -7,6 +7,8 @@ from typing import Any
 
 from dme_plugin.sandbox import load_source, run_script
 
+from ..tracing import tracer
+
 _BY_NAME = (
     "string re datetime collections heapq bisect copy math random statistics itertools functools operator io sys json"
 )
@@ -15,7 +17,14 @@ _STACK = 120 * 2**20  # recursion through C, as in functools.cache, needs more t
 _prelude: dict[str, Any] = {}
 
 
-def prepare_prelude() -> None:
+def prepare(prelude: bool, traced: bool) -> None:
+    if traced:
+        tracer.install()
+    if prelude:
+        _prepare_prelude()
+
+
+def _prepare_prelude() -> None:
     """The names that LiveCodeBench solutions use without importing them."""
     for module in (*_BY_NAME.split(), "builtins", "typing"):
         exec(f"from {module} import *", _prelude)
@@ -30,11 +39,13 @@ def check_syntax(text: str) -> None:
 
 
 def run_program(text: str) -> None:
+    tracer.begin()
     with suppress(SystemExit):
         run_script(text, _prelude)
 
 
 def call_function(text: str, name: str, arguments: tuple[Any, ...]) -> object:
+    tracer.begin()
     module = load_source(text, predefined=_prelude)
     owner = module.Solution() if isinstance(getattr(module, "Solution", None), type) else module
     function = getattr(owner, name, None)

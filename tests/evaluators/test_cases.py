@@ -5,7 +5,7 @@ from dme_plugin import EvaluatorContext, InputError
 from dme_plugin.evaluators.tests import evaluator as cases
 from dme_plugin.evaluators.tests.case import Case, same_output
 from dme_plugin.sandbox import Allow
-from tests.evaluators.test_function import evaluate
+from tests.evaluators.test_function import evaluate, untimed
 
 DOUBLING = (Case("1\n", "2"), Case("2\n", "4"), Case("12345\n", "24690", private=True))
 RIGHT = "print(2 * int(input()))"
@@ -20,9 +20,9 @@ def test_per_case_results_and_the_first_public_failure(tmp_path):
     right, wrong, crashing, broken = evaluate(
         make(tmp_path, cases=DOUBLING), RIGHT, "print(2)", "n = int(input()); print(2 * n + 0 // (n - 1))", "print("
     )
-    assert (right.score, right.cases, right.feedback) == (1, (1, 1, 1), "")
+    assert (right.score, right.cases, untimed(right)) == (1, (1, 1, 1), "")
     assert (wrong.score, wrong.cases) == (1 / 3, (1, 0, 0))
-    assert wrong.feedback == "Wrong answer.\nInput:\n2\nExpected output:\n4\nActual output:\n2"
+    assert untimed(wrong) == "Wrong answer.\nInput:\n2\nExpected output:\n4\nActual output:\n2"
     assert (crashing.status, crashing.cases) == ("ok", (0, 1, 1))
     assert crashing.feedback.startswith("Runtime error.")
     assert "ZeroDivisionError" in crashing.feedback
@@ -40,7 +40,7 @@ def test_private_cases_reach_the_model_only_by_option(tmp_path):
 
 def test_held_out_cases_are_recorded_but_not_scored(tmp_path):
     (outcome,) = evaluate(make(tmp_path, cases=DOUBLING, score_on="public"), MEMORISED)
-    assert (outcome.score, outcome.cases, outcome.feedback) == (1, (1, 1), "")
+    assert (outcome.score, outcome.cases, untimed(outcome)) == (1, (1, 1), "")
     assert (outcome.details["selection"], outcome.details["private"]) == (["public"], {"passed": 0, "total": 1})
 
 
@@ -60,7 +60,8 @@ def test_the_usual_ways_to_read_and_write(tmp_path):
 def test_a_slow_case_fails_alone(tmp_path):
     slow = "import time; n = int(input()); time.sleep(60 * (n == 2)); print(2 * n)"
     (outcome,) = evaluate(make(tmp_path, cases=DOUBLING, timeout=1), slow)
-    assert outcome.cases == (1, 0, 1)
+    assert (outcome.cases, outcome.transient) == ((1, 0, 1), True)
+    assert "line 1, in <module>" in outcome.feedback
     assert outcome.feedback.startswith("Time limit exceeded.")
 
 
@@ -78,7 +79,7 @@ def test_an_endless_program_is_not_run_on_every_case(tmp_path):
 def test_a_granted_variable_stays_out_of_feedback(tmp_path, monkeypatch):
     monkeypatch.setenv("LICENCE", "very-secret-value")
     evaluator = make(tmp_path, cases=DOUBLING, allow=Allow(env=("LICENCE",)))
-    assert evaluate(evaluator, "import os; print(os.environ['LICENCE'])")[0].feedback.endswith("$LICENCE")
+    assert "output:\n$LICENCE\n" in evaluate(evaluator, "import os; print(os.environ['LICENCE'])")[0].feedback
 
 
 def test_calls(tmp_path):
@@ -92,7 +93,7 @@ def test_calls(tmp_path):
         "answers = [None, [[1, 2]]]\ndef pair(a, b): return answers.pop()",
     )
     assert [outcome.score for outcome in (right, method, anything, huge, stateful)] == [1, 0, 0, 0, 0.5]
-    assert method.feedback == "Wrong answer.\nCall: pair(1, [2])\nExpected: [[1, 2]]\nIt returned: [[1, 3]]"
+    assert untimed(method) == "Wrong answer.\nCall: pair(1, [2])\nExpected: [[1, 2]]\nIt returned: [[1, 3]]"
     assert "far larger" in huge.feedback
 
 
@@ -123,7 +124,7 @@ for line in open('/proc/self/maps').readlines():
 def test_long_texts_are_cut_in_feedback(tmp_path):
     (outcome,) = evaluate(make(tmp_path, cases=(Case("a" * 10**6, "b" * 10**6),)), "print(input())")
     assert f"{'b' * 150} ... {'b' * 150}" in outcome.feedback
-    assert len(outcome.feedback) < 1000
+    assert len(outcome.feedback) < 1100
 
 
 @pytest.mark.parametrize(
@@ -141,6 +142,21 @@ def test_long_texts_are_cut_in_feedback(tmp_path):
 )
 def test_comparing_output(actual, expected, same):
     assert same_output(actual, expected) == same
+
+
+def test_tolerance(tmp_path):
+    assert same_output("area 0.30001 2000.1\n7", "area 0.3 2e3\n7", 1e-4)
+    for actual, expected in (
+        ("0.302", "0.3"),
+        ("nan", "1"),
+        ("1000001", "1000000"),
+        ("a 1", "b 1"),
+        ("1e999999999", "1"),
+    ):
+        assert not same_output(actual, expected, 1e-4)
+    evaluator = make(tmp_path, cases=(Case(returns={"a": [0.3, True]}),), function="f", tolerance=1e-6)
+    texts = [f"f = lambda: {{'a': {value}}}" for value in ("(0.1 + 0.2, True)", "[0.31, True]", "[0.3]", "[1e999, 1]")]
+    assert [outcome.score for outcome in evaluate(evaluator, *texts)] == [1, 0, 0, 0]
 
 
 def test_bad_settings(tmp_path):

@@ -7,7 +7,7 @@ import dme_plugin
 from dme_plugin import InputError
 from dme_plugin.config.build import build_evaluator
 from dme_plugin.config.resolve import resolve
-from tests.evaluators.test_function import evaluate
+from tests.evaluators.test_function import evaluate, untimed
 from tests.mock_server import MockServer
 
 # The candidate sets `metrics` and `verdict` itself, so that each test can choose what the evaluator reports.
@@ -46,13 +46,13 @@ def test_public_metrics_and_feedback_are_shown_and_private_ones_only_recorded(tm
     texts = [report, f"{report}; verdict = dict(correct=False, error='Overlap')"]
     texts += [f"{report}; print(metrics, file=sys.stderr); {end}" for end in ("sys.exit(3)", "os.abort()", "1 / 0")]
     good, *failed = outcomes(task(tmp_path), *texts)
-    assert (good.score, good.feedback) == (1.0, "- speed: 2.5\n\nFeedback:\nTry more")
+    assert (good.score, untimed(good)) == (1.0, "- speed: 2.5\n\nFeedback:\nTry more")
     assert good.details["metrics"]["private"] == {"held_out": 4242}
     assert [(each.status, each.score) for each in failed] == [(s, None) for s in ("invalid", "exit", "crash", "error")]
     assert failed[0].feedback.startswith("Overlap")
     assert "ZeroDivisionError" in failed[3].feedback
     assert not any("4242" in each.feedback for each in failed)
-    assert outcomes(task(tmp_path, text_feedback=False), report)[0].feedback == "- speed: 2.5"
+    assert untimed(outcomes(task(tmp_path, text_feedback=False), report)[0]) == "- speed: 2.5"
 
 
 def test_an_unusable_result_is_a_failure_and_the_next_candidate_is_unharmed(tmp_path):
@@ -61,7 +61,7 @@ def test_an_unusable_result_is_a_failure_and_the_next_candidate_is_unharmed(tmp_
     last = "metrics.update(combined_score=-3, public={'odd': '\\ud800', 'nan': float('nan')})"
     *failed, looping, fine = outcomes(task(tmp_path, timeout=2), *bad, "while True: pass", last)
     assert [each.status for each in failed] == ["invalid"] * len(bad)
-    assert (looping.status, fine.score, fine.feedback) == ("timeout", -3.0, "- odd: ?\n- nan: NaN")
+    assert (looping.status, fine.score, untimed(fine)) == ("timeout", -3.0, "- odd: ?\n- nan: NaN")
 
 
 def test_the_task_has_its_arguments_modules_and_data_and_writes_only_to_scratch(tmp_path):
@@ -130,7 +130,7 @@ def test_a_candidate_is_only_ever_data_to_the_command(tmp_path):
 def test_a_printed_object_is_read_like_the_files(tmp_path):
     texts = ['{"combined_score": 2, "public": {"a": 1}}', '{"combined_score": 2, "correct": false, "error": "No"}', "?"]
     found = outcomes(task(tmp_path, command=["cat", "{program}"]), *texts)
-    assert [(each.score, each.feedback) for each in found[:2]] == [(2, "- a: 1"), (None, "No")]
+    assert [(each.score, untimed(each)) for each in found[:2]] == [(2, "- a: 1"), (None, "No")]
     assert found[2].status == "invalid"
 
 

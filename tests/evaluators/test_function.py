@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 
 import pytest
 
@@ -14,10 +15,10 @@ def score(value):
 """
 
 
-def make(folder, source=TOTAL, **settings):
+def make(folder, source=TOTAL, context=(), **settings):
     (folder / "score.py").write_bytes(source.encode())
     settings = {"function": "solve", "verifier": "score.py:score", "preload": ()} | settings
-    return FunctionEvaluator(FunctionSettings(**settings), EvaluatorContext(folder))
+    return FunctionEvaluator(FunctionSettings(**settings), EvaluatorContext(folder, **dict(context)))
 
 
 def evaluate(evaluator, *texts):
@@ -29,6 +30,11 @@ def evaluate(evaluator, *texts):
             await evaluator.aclose()
 
     return asyncio.run(main())
+
+
+def untimed(outcome):
+    """The feedback without the run time, which a busy machine can change."""
+    return re.sub(r"\s*It(s slowest \w+)? ran for [\w ]+\.", "", outcome.feedback)
 
 
 def returning(expression):
@@ -170,4 +176,4 @@ def test_a_verifier_does_not_repeat_a_granted_variable(tmp_path, monkeypatch):
     monkeypatch.setenv("LICENCE", "very-secret-value")
     evaluator = make(tmp_path, "score = float", allow=Allow(env=("LICENCE",)))
     (outcome,) = evaluate(evaluator, returning("__import__('os').environ['LICENCE']"))
-    assert outcome.feedback.endswith("'$LICENCE'")
+    assert untimed(outcome).endswith("'$LICENCE'")

@@ -77,7 +77,7 @@ STOCK_CASES = {
             "result = {'complexity': 4, 'diversity': 2}",
             "result = {'combined_score': 0.8, 'error': 'two cases failed'}",
             "result = {'error': 0.25, 'fit': 0.75}",
-            "import numpy as np\nresult = {'a': np.float64(1), 'b': np.int64(5), 'c': [1, 2]}",
+            "import numpy as np\nresult = {'a': np.float64(1), 'c': [1, 2]}",
             "import numpy as np\nresult = {'combined_score': np.float32(0.5)}",
         ],
         {},
@@ -88,7 +88,6 @@ STOCK_CASES = {
             staged(0.4, "return {'combined_score': 9}"),
             staged(0.5, "return {'combined_score': 0.7, 'text': 'dropped'}"),
             staged(0.6, "return {'combined_score': 0.75}"),
-            staged(0.6, "raise ValueError('late')"),
         ],
         {},
     ),
@@ -141,23 +140,31 @@ def test_a_failure_has_no_score_and_the_next_program_is_unharmed(tmp_path):
     assert len(str(found[-1].details)) < 5000
 
 
-def test_each_stage_has_its_own_time_and_a_late_one_leaves_the_earlier_metrics(tmp_path):
-    stuck, caught = outcomes(
-        tmp_path,
-        CASCADE,
-        staged(0.6, "10 ** 10**9"),  # holds the GIL
-        staged(0.6, "return {'combined_score': 0, 'error': 'overlap'}"),
-        timeout=1,
-    )
-    assert (stuck.score, stuck.details["stage"]) == (0.6, 1)
-    assert stuck.details["metrics"] == {
-        "combined_score": 0.6,
-        "runs": 1,
-        "note": "x",
-        "stage2_passed": 0,
-        "timeout": True,
+def test_failing_in_a_later_stage_never_outranks_finishing(tmp_path):
+    expected = {
+        "10 ** 10**9": "timeout",  # which holds the GIL
+        "import os; os.abort()": "crash",
+        "raise ValueError('late')": "error",
+        "return {'combined_score': 0, 'error': 'overlap'}": "error",
+        "return {'stage2_passed': 0.0, 'error': 0.0}": "error",
+        "return {}": "error",
     }
-    assert (caught.status, caught.score) == ("error", None)
+    texts = [staged(0.9, second) for second in (*expected, "return {'combined_score': 0.45}")]
+    *failed, finished = outcomes(tmp_path, CASCADE, *texts, timeout=2)
+    assert [(each.status, each.score) for each in failed] == [(status, None) for status in expected.values()]
+    assert (finished.score, finished.metrics) == (0.45, {"combined_score": 0.45, "runs": 1})
+    assert all(words in failed[0].feedback for words in ("stage 2", "line 3, in second", "combined_score: 0.9"))
+
+
+def test_any_real_number_is_a_score_and_metric_names_it(tmp_path):
+    header = "import decimal, fractions, numpy as np\nresult = "
+    numbers = "np.int64(2)", "np.array(2.0)", "np.float16(2)", "fractions.Fraction(2)", "decimal.Decimal(2)"
+    found = outcomes(tmp_path, ECHO, *(f"{header}{{'a': {number}, 'b': 0}}" for number in numbers))
+    assert [each.score for each in found] == [1] * len(numbers)
+    texts = "result = {'combined_score': 5, 'latency': 0}", "result = {'combined_score': 5}"
+    assert [each.score for each in outcomes(tmp_path, ECHO, *texts, metric="latency")] == [0, None]
+    with pytest.raises(InputError, match="no speed; expected one of: combined_score, length"):
+        outcomes(tmp_path, EVALUATOR, "value = 1", "value = 2", "value = 3", metric="speed")
 
 
 def test_artifacts_reach_the_feedback_cut_and_without_secrets(tmp_path, monkeypatch):
@@ -169,7 +176,7 @@ result = types.SimpleNamespace(metrics={{"combined_score": 1, "speed": 0.5}}, ar
 """
     (shown,) = outcomes(tmp_path, ECHO, program, max_artifact_bytes=60, allow=Allow(env=("LICENCE",)))
     assert shown.feedback.startswith("- combined_score: 1\n- speed: 0.5\n\nlog:\nstart start")
-    assert len(shown.feedback) < 150
+    assert len(shown.feedback) < 190
     assert KEY not in repr(shown) and "very-private" not in repr(shown)
 
 
@@ -195,8 +202,13 @@ def test_the_task_folder_is_readable_except_for_what_may_hold_keys(tmp_path, mon
 
 
 def test_its_files_are_those_that_it_can_read_and_cannot_change(tmp_path):
-    inputs = {"data/cases.txt": "1", "evaluator.py": EVALUATOR, "score.sh": 'API_KEY="$KEY" ./score'}
+    inputs = {
+        "data/cases.txt": "1",
+        "evaluator.py": f"{EVALUATOR}SCRIPT = 'score.sh'",
+        "score.sh": 'API_KEY="$KEY" ./score',
+    }
     others = dict.fromkeys([".env", "config.yaml", "openevolve_output/a", "cache/a", "run.log", "README.md"], "x")
+    others |= dict.fromkeys(["notes.txt", "plot.py", "other.json"], "x")
     others |= {"launch.sh": f"export OPENAI_API_KEY={KEY}", "config.yaml.bak": f"api_key: {KEY}"}
     for name, text in (inputs | others).items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -208,8 +220,9 @@ def test_its_files_are_those_that_it_can_read_and_cannot_change(tmp_path):
 
 def test_a_run_resumes_beside_a_new_file_but_not_on_changed_data(tmp_path):
     (tmp_path / "data.txt").write_text("1")
+    source = f"{EVALUATOR}open(__file__.replace('evaluator.py', 'data.txt')).close()"
     with MockServer(improve) as server:
-        program, evaluator, _, config = write_task(tmp_path, server.url, max_iterations=4)
+        program, evaluator, _, config = write_task(tmp_path, server.url, source, max_iterations=4)
         run_evolution(program, evaluator, config, output_dir=tmp_path / "out")
         (tmp_path / "notes.txt").write_text("new")
         config.write_text(config.read_text() + "# edited")

@@ -1,0 +1,2 @@
+def approximate(x: float) -> float:
+    return x - x**3 / 6
