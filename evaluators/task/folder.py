@@ -38,6 +38,7 @@ class TaskFolder:
             if any(folder.is_relative_to(output) for folder in folders):
                 raise InputError(f"{output}: holds the evaluator, so it cannot be the output folder; name another")
         self.folders, self.command, self._allow = folders, command, allow
+        self._initial = context.initial or ""
         self.code = [entry, *local_imports(entry)] if entry else []
         surveys = [survey(folder, [*context.hidden, *hidden]) for folder in folders]
         private = {*hidden, *(path for _, each in surveys for path in each)}
@@ -59,13 +60,7 @@ class TaskFolder:
     @cached_property
     def named(self) -> list[Path]:
         """The evaluator's code, and the files that the command or that code names, and so on."""
-        found = dict.fromkeys(self.code)
-        text = "\n".join([self.command, *map(code_of, found)])
-        while new := [path for path in self._named_in(text) if path not in found]:
-            new += [path for file in new if file.suffix == ".py" for path in local_imports(file)]
-            found |= dict.fromkeys(new)
-            text = "\n".join(map(code_of, new))
-        return list(found)
+        return self._reached(self.command)
 
     @cached_property
     def text(self) -> str:
@@ -74,8 +69,18 @@ class TaskFolder:
 
     def likely(self) -> list[Path]:
         """What a process may open where nothing can watch it."""
-        data = (path for path in self._readable if path.name in _BUILD_FILES or not _ASIDES.fullmatch(path.name))
-        return [*self.named, *data]
+        packages = {path.parent for path in self._readable if path.name == "__init__.py"} - {*self.folders}
+        data = (path for path in self._readable if path.parent in packages or not _is_aside(path))
+        return [*self._reached(f"{self.command}\n{self._initial}"), *data]
+
+    def _reached(self, start: str) -> list[Path]:
+        found = dict.fromkeys(self.code)
+        text = "\n".join([start, *map(code_of, found)])
+        while new := [path for path in self._named_in(text) if path not in found]:
+            new += [path for file in new if file.suffix == ".py" for path in local_imports(file)]
+            found |= dict.fromkeys(new)
+            text = "\n".join(map(code_of, new))
+        return list(found)
 
     @cached_property
     def _real_folders(self) -> list[Path]:
@@ -86,13 +91,18 @@ class TaskFolder:
         return {Path(os.path.realpath(path)) for path in (*self.hidden, *self._allow.write)}
 
     def _named_in(self, text: str) -> Iterable[Path]:
-        words = {*re.findall(r"[\w.-]+", text), *(f"{name}.py" for name in re.findall(r"-m['\", ]+(\w+)", text))}
+        modules = re.findall(r"""(?:-m['", ]+|\b(?:import|from) +)(\w+)""", text)
+        words = {*re.findall(r"[\w.-]+", text), *(f"{name}.py" for name in modules)}
         subfolders = set(re.findall(r"""(?<=["'/\s])([\w-]+)(?=["'/])""", text))
         endings = set(re.findall(r"[*}](\.\w+)", text)) - {".py"}  # as in *.json and f"{name}.json"
         for path in self._readable:
             inner = path.parent not in self.folders and path.parent.name in subfolders
             if path.name in words or path.suffix in endings or inner:
                 yield path
+
+
+def _is_aside(path: Path) -> bool:
+    return path.name not in _BUILD_FILES and bool(_ASIDES.fullmatch(path.name))
 
 
 def _is_input(path: Path) -> bool:

@@ -144,7 +144,8 @@ def evaluate(name: str) -> bytes:
         latest, produced = _unpack(stage(path))
         metrics = latest if number == 1 else rules.merged(metrics, latest)
         artifacts |= produced
-        if number == len(_stages) or not rules.passes(metrics, (_plan.thresholds or [])[number - 1]):
+        gave_up = number > 1 and (rules.failure(latest) or rules.late_failure(latest, number))
+        if gave_up or number == len(_stages) or not rules.passes(metrics, (_plan.thresholds or [])[number - 1]):
             break
         with open(earlier, "wb") as file:
             file.write(_report(metrics | {f"stage{number + 1}_passed": 0.0}, latest, artifacts, number))
