@@ -117,7 +117,8 @@ def assert_goes_on(run_dir, samples):
     for row in before:
         later = ["status", "score", "feedback", "cases", "details", "repeat"] if row["status"] == "pending" else []
         later += ["weight", "chosen"] if (row["chain"], row["step"]) in unfinished else []
-        assert_holds(rows[row["id"]], without(row, *later))
+        assert_holds(rows[row["id"]], without(row, "feedback", *later))
+        assert "feedback" in later or rows[row["id"]]["feedback"].startswith(row["feedback"])  # a repeat adds its time
     result = dme_plugin.show(run_dir)
     assert result.samples == samples == sum(row["status"] != "initial" for row in rows.values())
     assert "pending" not in result.counts
