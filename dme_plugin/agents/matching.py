@@ -1,5 +1,6 @@
 """Finds the lines that a hunk searches for, forgiving only white space."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher, get_close_matches
 from itertools import takewhile
@@ -51,9 +52,11 @@ def indented(replacement: list[str], search: list[str], found: list[str]) -> lis
     elif "\t" in "".join(real) and (unit := _tab_width(said, real)):
         new = [indent.replace(" " * unit, "\t") for indent in new]
     else:
+        errors = [len(a) - len(b) for a, b in zip(said, real, strict=True)]
+        counts = Counter(errors)
         for at, source in enumerate(_sources(texts[0], texts[2])):
-            # A level that is off carries the lines under it along. A stray space does not.
-            if new[at] == said[source] or abs(len(said[source]) - len(real[source])) > 1:
+            # A level that is off carries the lines under it along. A stray space, or one stray line, does not.
+            if new[at] == said[source] or (abs(errors[source]) > 1 and counts[errors[source]] > 1):
                 new[at] = _shifted(new[at], said[source], real[source])
     indents = iter(new)
     return [next(indents) + line.lstrip() if line.strip() else line for line in replacement]

@@ -122,6 +122,11 @@ LOOP = "def f(xs):\n    total = 0\n    for x in xs:\n        total += x\n\n    r
             "xs:\n",
             "xs:\n        x += 1\n",
         ),
+        (
+            hunk("for x in xs:\n        total += x", "for x in xs:\n        x += 1\n        total += x"),
+            "xs:\n",
+            "xs:\n        x += 1\n",
+        ),
         (indent(hunk("    total = 0", "    total = 2"), "   "), "= 0", "= 2"),
         ("So:<<<<<< SEARCH\n    total = 0\n=======\n    total = 2\n>>>>>>>> REPLACE```", "= 0", "= 2"),
         (hunk("    total = 0", '    """A\n    =======\n    """'), "total = 0", '"""A\n    =======\n    """'),
