@@ -5,6 +5,7 @@
         server.requests, server.stats()
 
 `process=True` forks it, so that its CPU time is not the caller's; `requests` then stays empty, but `stats()` works.
+A request with `stream` gets an event for each token.
 """
 
 import asyncio
@@ -18,6 +19,7 @@ import urllib.request
 import zlib
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import zip_longest
 
 import msgspec
 
@@ -52,8 +54,9 @@ class Answer:
     text: str | None
     tokens: list | None = None
     logprobs: list | None = None
-    finish: str = "stop"
+    finish: str | None = "stop"
     reasoning: str | None = None
+    breaks: str = ""  # half-way through a stream, it is "cut", "stalls", "ends" or sends an "error"
 
 
 @dataclass
@@ -65,6 +68,7 @@ class Response:
     headers: dict = field(default_factory=dict)
     cut: bool = False  # hang up half-way through the body
     delay: float = 0.0
+    events: object = None  # in place of a body: an async iterator of a stream's chunks, where None hangs up
 
 
 def tokenise(text):
@@ -87,6 +91,12 @@ def _usual_entry(token):
     return msgspec.Raw(msgspec.json.encode(_entry(token, logprob_of(token))))
 
 
+def event(data):
+    """One server-sent event, framed as an HTTP chunk."""
+    line = b"data: %s\n\n" % (data if isinstance(data, bytes) else msgspec.json.encode(data))
+    return b"%x\r\n%s\r\n" % (len(line), line)
+
+
 @dataclass
 class MockServer:
     reply: object = lambda request, seed: f"reply {seed}"  # (Request, seed + choice index) -> str or Answer
@@ -94,9 +104,13 @@ class MockServer:
     logprobs: bool = True  # False withholds them, without a word
     max_n: int | None = None  # choices beyond this are left out, without a word
     latency: object = 0.0  # seconds for each reply but the probe's, or (Request, seed) -> seconds
+    trickle: bool = False  # a stream's tokens are spread over its latency, instead of following it
+    gateway: float | None = None  # seconds of silence after which a request is cut with a 524, though it is billed
+    usage: object = None  # (Request, the usual counts) -> the counts to report, or None
     slots: int | None = None  # replies generated at once; the others queue
     key: str | None = None  # if set, any other key gets a 401 that echoes it
     model: str | None = None  # if set, any other name gets a 404
+    answers_as: str | None = None  # the model that replies name, if not the one asked for
     context: int | None = None  # in tokens; a longer prompt gets a 400
     owned_by: str = "vllm"  # what /v1/models says
     pages: dict = field(default_factory=dict)  # path -> JSON data, for other GETs
@@ -107,14 +121,14 @@ class MockServer:
     def __post_init__(self):
         self.requests = []
         self._under_way = 0
-        self._stats = {"requests": 0, "replies": 0, "peak": 0, "busy": 0.0, "first": None, "last": None}
+        self._stats = {"requests": 0, "replies": 0, "tokens": 0, "peak": 0, "busy": 0.0, "first": None, "last": None}
 
     @property
     def url(self):
         return f"http://127.0.0.1:{self.port}/v1"
 
     def stats(self):
-        """POSTs, replies, the peak of replies under way, busy slot-seconds, and the first and last `time.time()`."""
+        """POSTs, replies, tokens, the peak of replies under way, busy slot-seconds, first and last `time.time()`."""
         if not self.process:
             return dict(self._stats)
         with urllib.request.urlopen(f"http://127.0.0.1:{self.port}/stats") as page:
@@ -171,6 +185,8 @@ class MockServer:
         response = self._get(path) if method == "GET" else await self._post(path, content, headers)
         if response.delay:
             await asyncio.sleep(response.delay)
+        if response.events:
+            return await _stream(response.events, writer)
         body = {"error": {"message": response.body}} if isinstance(response.body, str) else response.body
         body = body if isinstance(body, bytes) else msgspec.json.encode(body)
         fields = {"content-type": "application/json", "content-length": len(body), **response.headers}
@@ -196,7 +212,9 @@ class MockServer:
         given = request.headers.get("authorization", "").removeprefix("Bearer ")
         if self.key and given != self.key:
             return Response(401, f"Incorrect API key provided: {given}")
-        if not request.path.endswith("/completions"):
+        if request.path == "/tokenize" and "content" not in request.body:
+            return Response(body={"tokens": _ids(request.prompt)})
+        if not request.path.partition("?")[0].endswith("/completions"):
             return Response(404, "Not Found")
         if self.model and request.body["model"] != self.model:
             return Response(404, f"The model `{request.body['model']}` does not exist.")
@@ -208,42 +226,108 @@ class MockServer:
         body, stats = request.body, self._stats
         first = body.get("seed", request.number * 1000)
         seeds = range(first, first + min(body.get("n", 1), self.max_n or 1 << 30))
+        waits = [0.0] * len(seeds)
+        if self.latency and not request.is_probe:
+            waits = [self.latency(request, seed) if callable(self.latency) else self.latency for seed in seeds]
+        trickles = self.trickle and body.get("stream")
+        cut = self.gateway and not trickles and max(waits) > self.gateway
         self._under_way += len(seeds)
         stats["peak"] = max(stats["peak"], self._under_way)
         try:
-            if self.latency and not request.is_probe:
-                await asyncio.gather(*(self._occupy(request, seed) for seed in seeds))
+            if any(waits) and not trickles:
+                await asyncio.gather(*(self._occupy(self.gateway if cut else wait) for wait in waits))
         finally:
             self._under_way -= len(seeds)
-        choices, counts = zip(*(self._choice(request, seed, seed - first) for seed in seeds), strict=True)
-        stats["replies"] += len(choices)
+        answers = [self._answer(request, seed, seed - first) for seed in seeds]
+        asked, written = len(request.prompt) // 4 + 1, sum(len(answer.tokens) for answer in answers)
+        usage = {"prompt_tokens": asked, "completion_tokens": written, "total_tokens": asked + written}
+        usage = self.usage(request, usage) if self.usage else usage
+        stats["replies"] += len(answers)
+        stats["tokens"] += asked + written
         stats["last"] = time.time()
-        asked = len(request.prompt) // 4 + 1
-        usage = {"prompt_tokens": asked, "completion_tokens": sum(counts), "total_tokens": asked + sum(counts)}
-        head = {"id": "mock", "object": "chat.completion", "created": 0, "model": body["model"]}
+        if cut:
+            return Response(524, b"<html>A timeout occurred</html>")
+        head = {"id": "mock", "object": "chat.completion", "created": 0, "model": self.answers_as or body["model"]}
+        if body.get("stream"):
+            return Response(events=self._events(request, head, answers, usage, max(waits) if trickles else 0))
+        choices = [self._choice(request, answer, index) for index, answer in enumerate(answers)]
         return Response(body={**head, "choices": choices, "usage": usage})
 
-    async def _occupy(self, request, seed):
+    async def _occupy(self, seconds):
         async with self._slots:
             began = time.monotonic()
-            await asyncio.sleep(self.latency(request, seed) if callable(self.latency) else self.latency)
+            await asyncio.sleep(seconds)
             self._stats["busy"] += time.monotonic() - began
 
-    def _choice(self, request, seed, index):
-        body = request.body
+    def _answer(self, request, seed, index):
         answer = f"Hello {index} 🙂" if request.is_probe else self.reply(request, seed)
-        answer = _generate(Answer(answer) if isinstance(answer, str) else answer, body)
+        return _generate(Answer(answer) if isinstance(answer, str) else answer, request.body)
+
+    def _choice(self, request, answer, index, field="message", first=True):
+        body = request.body
         choice = {"index": index, "finish_reason": answer.finish, "logprobs": None}
         if "messages" in body:
-            choice["message"] = {"role": "assistant", "content": answer.text, "reasoning": answer.reasoning}
+            choice[field] = {"role": "assistant", "content": answer.text, "reasoning": answer.reasoning}
         else:
             choice["text"] = answer.text
         if self.logprobs and body.get("logprobs") is not None and body["logprobs"] is not False:
             choice["logprobs"] = _logprobs(answer, chat="messages" in body)
         if body.get("return_token_ids"):
             choice["token_ids"] = [zlib.crc32(repr(token).encode()) % 50_000 for token in answer.tokens]
-            choice["prompt_token_ids"] = [zlib.crc32(token.encode()) % 50_000 for token in tokenise(request.prompt)]
-        return choice, len(answer.tokens)
+            if first:
+                choice["prompt_token_ids"] = _ids(request.prompt)
+        return choice
+
+    async def _events(self, request, head, answers, usage, seconds):
+        """The choices take turns, a token each."""
+        head = {**head, "object": "chat.completion.chunk"}
+        turns = list(zip_longest(*map(_deltas, answers)))
+        breaks = next((answer.breaks for answer in answers if answer.breaks), "")
+        ready = []
+        for turn, deltas in enumerate(turns[: len(turns) // 2] if breaks else turns):
+            for index, delta in enumerate(deltas):
+                if delta:
+                    ready.append(event({**head, "choices": [self._choice(request, delta, index, "delta", not turn)]}))
+            if seconds:
+                yield b"".join(ready)
+                ready.clear()
+                await asyncio.sleep(seconds / len(turns))
+        if breaks == "error":
+            ready.append(event({"error": {"message": "the engine died", "code": 500}}))
+        if not breaks and usage and (request.body.get("stream_options") or {}).get("include_usage"):
+            ready.append(event({**head, "choices": [], "usage": usage}))
+        yield b"".join(ready) + (b"" if breaks else event(b"[DONE]"))
+        if breaks == "stalls":
+            await asyncio.sleep(3600)
+        if breaks == "cut":
+            yield None
+
+
+async def _stream(events, writer):
+    writer.write(b"HTTP/1.1 200 -\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")
+    async for chunks in events:
+        if chunks is None:
+            return False
+        writer.write(chunks)
+        await writer.drain()
+    writer.write(b"0\r\n\r\n")
+    return True
+
+
+def _deltas(answer):
+    """An answer for each token, with as much text as the token has, and the last with all that is left."""
+    text, at, count = answer.text or "", 0, len(answer.tokens)
+    for index in range(max(count, 1)):
+        last = index >= count - 1
+        end = len(text) if last else at + len(answer.tokens[index])
+        one = slice(index, index + 1)
+        values, reasoning = answer.logprobs and answer.logprobs[one], None if index else answer.reasoning
+        yield Answer(text[at:end], answer.tokens[one], values, answer.finish if last else None, reasoning)
+        at = end
+
+
+def _ids(text):
+    return [zlib.crc32(token.encode()) % 50_000 for token in tokenise(text)]
 
 
 def _generate(answer, body):
@@ -259,7 +343,7 @@ def _generate(answer, body):
     cap = body.get("max_tokens") or body.get("max_completion_tokens")
     if cap and len(tokens) > cap:
         text, tokens, finish = "".join(tokens[:cap]), tokens[:cap], "length"
-    return Answer(text, tokens, answer.logprobs, finish, answer.reasoning)
+    return Answer(text, tokens, answer.logprobs, finish, answer.reasoning, answer.breaks)
 
 
 def _logprobs(answer, chat):

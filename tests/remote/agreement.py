@@ -1,4 +1,5 @@
-"""Compares a server's log-probs with the embedded model's, for the same tokens after the same prompt.
+"""Compares a server's log-probs with the embedded model's, for the same tokens after the same prompt, and its
+streamed replies with its whole ones.
 
 `python -m tests.remote.agreement` measures llama.cpp; add `vllm URL` for a vLLM that serves the same model.
 """
@@ -9,6 +10,8 @@ from contextlib import nullcontext
 from math import isnan
 from statistics import mean
 
+from msgspec.structs import replace
+
 from dme_plugin import Message, ModelContext, Prompt, Sampling
 from dme_plugin.models.local import LocalModel
 from dme_plugin.models.local.settings import LocalSettings
@@ -17,6 +20,8 @@ from tests.llamacpp import MODEL, llama_server
 from .helpers import collect, make, opened
 
 ASK = (Message("user", "Write a regular expression for a 24-hour time such as 07:05."),)
+SPLIT = Prompt(prefill="é🦩 é🦩 é🦩 é🦩 é🦩 é🦩 é🦩 é🦩")
+HELLO = Prompt((Message("user", "Say hi."),))
 CASES = [
     (Prompt(ASK), Sampling(24, token_ids=True)),
     (Prompt(ASK, prefill="```regex\n"), Sampling(24, stop=("\n",), token_ids=True)),
@@ -37,8 +42,32 @@ async def differences(remote, replies_each):
     return found
 
 
+async def streamed_and_whole(provider, url, seeds, together=1):
+    """Pairs of replies to the same requests. They go one at a time, as a server's batches change its rounding."""
+    cases = [*CASES, (SPLIT, Sampling(12, temperature=0.1)), (HELLO, Sampling(32, token_ids=True))]
+    found = []
+    for stream in True, False:
+        model = make(provider, url, name=MODEL, concurrency=together, stream=stream, extra_body={"cache_prompt": False})
+        async with opened(model):
+            found.append([each for prompt, sampling in cases for each in await collect(model, seeds, sampling, prompt)])
+    return list(zip(*found, strict=True))
+
+
+def largest_difference(pairs):
+    values = [pair for streamed, whole in pairs for pair in zip(streamed.logprobs, whole.logprobs, strict=True)]
+    assert all(isnan(first) == isnan(second) for first, second in values)
+    return max(abs(first - second) for first, second in values if not isnan(first))
+
+
 def main(provider="llamacpp", url=None):
     with nullcontext(url) if url else llama_server() as served:
+        for together in 1, 2:
+            pairs = asyncio.run(streamed_and_whole(provider, served, range(0, 4000, 1000), together))
+            same = [(a, b) for a, b in pairs if replace(a, logprobs=None) == replace(b, logprobs=None)]
+            print(f"{provider}, n = {together}: {len(same)} of {len(pairs)} replies are the same streamed and whole,")
+            print(
+                f"  {sum(len(a.tokens) for a, _ in same)} tokens, with log-probs within {largest_difference(same):.2g}"
+            )
         gaps, lengths = zip(*asyncio.run(differences(make(provider, served, name=MODEL), 16)), strict=True)
     print(f"{provider}: {len(gaps)} replies of {mean(lengths):.0f} tokens on average")
     print(f"absolute difference in a reply's log-prob: mean {mean(map(abs, gaps)):.2g}, most {max(map(abs, gaps)):.2g}")

@@ -15,12 +15,10 @@ from dme_plugin import ContextOverflow, Message, Prompt, Sampling
 from tests.llamacpp import MODEL
 from tests.mock_server import MockServer, Response
 
-from .agreement import CASES
+from .agreement import CASES, HELLO, SPLIT
 from .helpers import collect, make, opened
 
 RECORDING = Path(__file__).with_name("vllm_replies.jsonl")
-SPLIT = Prompt(prefill="é🦩 é🦩 é🦩 é🦩 é🦩 é🦩 é🦩 é🦩")
-HELLO = Prompt((Message("user", "Say hi."),))
 
 
 async def converse(url):

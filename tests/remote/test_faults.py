@@ -10,6 +10,7 @@ from email.utils import formatdate
 import pytest
 
 from dme_plugin import ContextOverflow, InputError, ModelError
+from dme_plugin.errors import PromptRefused
 from dme_plugin.models.remote import discovery
 from dme_plugin.models.remote.failures import failure, scrub
 from tests.mock_server import MockServer, Response
@@ -33,13 +34,10 @@ def dead_url():
     [
         *(Response(status, "busy") for status in (408, 409, 429, 500, 502, 503, 529)),
         Response(502, b"<html>Bad gateway</html>"),
-        Response(body={"choices": [choice("never whole")]}, cut=True),
-        Response(body=b'{"choices": [{"message": {"cont'),
-        Response(body=b""),
         Response(body={"error": {"message": "upstream failed", "code": 502}}),
         Response(body={"choices": []}),
-        Response(body={"choices": [choice("half", finish="error")]}),
-        Response(body={"choices": [choice("half", finish="abort")]}),
+        Response(body={"choices": [choice("", finish="error")]}),
+        Response(body={"choices": [choice(None, finish="abort")]}),
     ],
 )
 def test_a_passing_fault_is_retried_with_the_same_request(fault):
@@ -67,7 +65,7 @@ def test_there_is_one_layer_of_retries():
 def test_a_lasting_fault_stops_at_once_with_the_servers_message(fault):
     with failing(fault) as server, pytest.raises(ModelError, match=r"vllm/mock at http.*: the reason$") as caught:
         sample(make("vllm", server.url))
-    assert len(server.requests) == 2 and not isinstance(caught.value, ContextOverflow)
+    assert len(server.requests) == 2 and not isinstance(caught.value, PromptRefused)
 
 
 @pytest.mark.parametrize(
@@ -86,6 +84,31 @@ def test_context_overflow_is_distinct_and_not_retried(error):
     assert len(server.requests) == 2
 
 
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (400, {"message": "Invalid prompt.", "code": "invalid_prompt"}),
+        (
+            400,
+            {"message": "Filtered.", "code": "content_filter", "innererror": {"code": "ResponsibleAIPolicyViolation"}},
+        ),
+        (403, {"message": "This model requires moderation. Your input was flagged.", "code": 403}),
+        (400, {"message": "Content Exists Risk"}),
+    ],
+)
+def test_a_refusal_of_one_prompt_is_distinct_and_not_retried(status, error):
+    with failing(Response(status, {"error": error})) as server, pytest.raises(PromptRefused, match=error["message"]):
+        sample(make("openai", server.url))
+    assert len(server.requests) == 2
+
+
+def test_a_replica_that_refuses_the_key_stops_the_probe():
+    with MockServer() as one, MockServer() as two:
+        two._get = lambda path: Response(401, "Unauthorized")
+        with pytest.raises(ModelError, match=f"{two.url}: HTTP 401"):
+            probe(make("vllm", one.url, two.url))
+
+
 def test_a_prompt_that_fits_gets_the_room_that_is_left():
     refusal = Response(400, "Exceeds the maximum context length: 9 from the input and 4096 tokens for the completion.")
     with MockServer(fault=lambda request: refusal if request.body["max_tokens"] == 4096 else None) as server:
@@ -96,6 +119,13 @@ def test_a_prompt_that_ollama_shortened_is_an_overflow():
     pages = {"/api/ps": {"models": [{"name": "mock", "context_length": 4096}]}}
     with serving(choice("a"), usage={"prompt_tokens": 4096}, pages=pages) as server, pytest.raises(ContextOverflow):
         sample(make("ollama", server.url))
+
+
+@pytest.mark.parametrize(("written", "shifted"), [(1096, False), (1097, True)])
+def test_a_reply_for_which_ollama_shifted_its_context_says_so(written, shifted):
+    pages = {"/api/ps": {"models": [{"name": "mock", "context_length": 4096}]}}
+    with serving(choice("a"), usage={"prompt_tokens": 3000, "completion_tokens": written}, pages=pages) as server:
+        assert ("OLLAMA_CONTEXT_LENGTH" in sample(make("ollama", server.url))[0].caveat) == shifted
 
 
 def test_retry_after_is_honoured():
@@ -114,9 +144,9 @@ def test_the_forms_of_retry_after():
 
 
 def test_a_slow_reply_is_given_longer_and_not_dropped():
-    with MockServer(latency=1.3) as server:
-        assert sample(make("vllm", server.url, timeout=1))[0].text == "reply 0"
-    assert sum(not request.is_probe for request in server.requests) >= 2
+    with MockServer(latency=lambda request, seed: 600 if request.number == 1 else 1.2) as server:
+        (reply,) = sample(make("vllm", server.url, timeout=1))
+    assert reply.text == "reply 0" and "favours quick ones" in reply.caveat
 
 
 def test_a_restarting_server_loses_nothing():
@@ -176,7 +206,7 @@ def test_replies_already_received_come_before_the_error():
 
 def test_the_good_choices_of_a_request_are_kept():
     def answer(request):
-        return {1: Response(body={"choices": [choice("kept"), choice("half", finish="abort")]})}.get(request.number)
+        return {1: Response(body={"choices": [choice("kept"), choice("", finish="abort")]})}.get(request.number)
 
     with MockServer(fault=answer) as server:
         assert [reply.text for reply in sample(make("vllm", server.url), [1, 2])] == ["kept", "reply 2"]
@@ -277,7 +307,7 @@ def test_replies_under_way_when_the_credit_runs_out_are_kept():
     ],
 )
 def test_a_loosely_written_reply_is_not_bought_again(body):
-    with failing(Response(body=body)) as server:
+    with failing(Response(body=body.replace(b'{"message"', b'{"finish_reason": "stop", "message"'))) as server:
         (reply,) = sample(make("openai", server.url))
     assert reply.text == "a" and all(map(math.isnan, reply.logprobs or ()))
     assert len(server.requests) == 2

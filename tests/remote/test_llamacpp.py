@@ -4,12 +4,13 @@ import asyncio
 from math import isnan
 
 import pytest
+from msgspec.structs import replace
 
 import dme_plugin
 from dme_plugin import ContextOverflow, Message, Prompt, Sampling
 from tests.llamacpp import MODEL, llama_server
 
-from .agreement import differences
+from .agreement import differences, largest_difference, streamed_and_whole
 from .helpers import make, probe, sample
 
 
@@ -30,6 +31,12 @@ def test_logprobs_agree_with_the_embedded_models(url):
     found = asyncio.run(differences(make("llamacpp", url, name=MODEL), replies_each=2))
     assert len(found) >= 4
     assert max(abs(difference) for difference, _ in found) < 0.2  # a lost token or another prompt costs far more
+
+
+def test_streamed_and_whole_replies_are_the_same(url):
+    pairs = asyncio.run(streamed_and_whole("llamacpp", url, [1]))
+    assert [replace(streamed, logprobs=None) for streamed, _ in pairs] == [replace(b, logprobs=None) for _, b in pairs]
+    assert largest_difference(pairs) < 1e-3
 
 
 def test_only_swallowed_characters_lose_their_value(url):

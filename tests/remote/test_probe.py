@@ -5,19 +5,19 @@ import importlib.util
 
 import pytest
 
-from dme_plugin import Sampling
+from dme_plugin import InputError, ModelError, Sampling
 from dme_plugin.models.remote.dialect import Dialect
 from dme_plugin.models.remote.prices import listed_price
 from dme_plugin.models.remote.profiles import UNKNOWN, profile_at
 from dme_plugin.models.remote.settings import RemoteSettings
-from tests.mock_server import MockServer, Response
+from tests.mock_server import MockServer, Response, event
 
-from .helpers import PROMPT, SHORT, choice, collect, make, opened, probe, sample, serving
+from .helpers import LONG, PROMPT, SHORT, choice, collect, make, opened, probe, sample, serving
 
 
 def test_the_probe_is_one_small_request():
     with MockServer(context=4096) as server:
-        found = probe(make("vllm", server.url), Sampling(32768, stop=(" ",)))
+        found = probe(make("vllm", server.url), Sampling(256, stop=(" ",)))
     (request,) = server.requests
     assert request.body["n"] == 2 and request.body["max_tokens"] <= 32
     assert (found.logprobs, found.notes, found.context, found.scoring) == ("exact", (), 4096, True)
@@ -201,3 +201,89 @@ def test_opening_for_another_use_keeps_what_the_first_probe_found():
 def test_an_unknown_server_that_copies_its_choices_gets_a_request_for_each():
     with serving(*[choice("a b", ["a", " b"])] * 2, probe_too=True, owned_by="someone") as server:
         assert probe(make("openai", server.url)).replies_per_request == 1
+
+
+def limited(most, message):
+    def refuse(request):
+        asked = request.body.get("max_tokens") or request.body.get("max_completion_tokens") or 0
+        return Response(400, message.format(asked)) if asked > most else None
+
+    return MockServer(fault=refuse, owned_by="someone")
+
+
+@pytest.mark.parametrize(
+    ("most", "message"),
+    [
+        (16384, "max_tokens is too large: {}. This model supports at most 16384 completion tokens."),
+        (8192, "Invalid max_tokens value, the valid range of max_tokens is [1, 8192]"),
+        (8192, "max_tokens: {} > 8192, which is the maximum allowed number of output tokens for claude-x-20241022"),
+        (8192, "maxOutputTokens is {} but the supported range is from 1 (inclusive) to 8193 (exclusive)"),
+    ],
+)
+def test_the_cap_is_lowered_to_the_limit_that_the_endpoint_states(most, message):
+    with limited(most, message) as server:
+        sample(model := make("openai", server.url), sampling=Sampling(32768))
+    assert server.requests[-1].body["max_tokens"] == most and "logprobs" in server.requests[-1].body
+    assert f"max_tokens is lowered to {most:,}" in model.found.notes[-1]
+
+
+def test_a_cap_that_is_refused_with_no_limit_stated_stops_the_probe():
+    with limited(999, "max_tokens is too large") as server, pytest.raises(InputError, match="max_tokens: 4,096 is"):
+        probe(make("openai", server.url), LONG)
+
+
+def test_a_cap_that_overflows_the_context_is_dropped_for_a_chat_and_refused_otherwise():
+    with limited(999, "The maximum context length is 1024, and you asked for {} in the completion") as server:
+        assert sample(make("openai", server.url), sampling=LONG)[0].text == "reply 0"
+        with pytest.raises(InputError, match="max_tokens: 4,096 does not fit"):
+            probe(make("openai", server.url), LONG, chat=False)
+
+
+def test_a_cap_that_needs_streaming_gets_it():
+    refusal = Response(400, "Requests with max_tokens > 4096 must have stream=true")
+    with MockServer(fault=lambda request: None if request.body.get("stream") else refusal) as server:
+        assert sample(make("fireworks", server.url), sampling=Sampling(32768))[0].text == "reply 0"
+    assert server.requests[-1].body["max_tokens"] == 32768
+
+
+def test_a_stop_string_that_is_refused_is_applied_afterwards():
+    refusal = Response(400, "stop_sequences: each stop sequence must contain non-whitespace")
+    with MockServer(fault=lambda request: refusal if "stop" in request.body else None, owned_by="x") as server:
+        assert sample(make("openai", server.url), sampling=Sampling(64, stop=(" ",), logprobs=False))[0].text == "reply"
+
+
+@pytest.mark.parametrize("lacking", [["seed"], ["presence_penalty", "frequency_penalty"], ["logprobs"]])
+def test_openrouter_gives_up_logprobs_last(lacking):
+    def route(request):
+        if "provider" in request.body and set(lacking) & set(request.body):
+            return Response(404, "No endpoints found that can handle the requested parameters.")
+        return None
+
+    with MockServer(fault=route) as server:
+        sample(make("openrouter", server.url), sampling=LONG)
+    sent = set(server.requests[-1].body)
+    assert {"temperature", "stream"} <= sent and not set(lacking) & sent
+    assert {"seed", "top_p"} <= sent if "logprobs" in lacking else "logprobs" in sent
+
+
+@pytest.mark.parametrize("provider", ["vllm", "openai"])
+def test_the_probe_hangs_up_on_a_greeting_that_never_ends(provider):
+    async def endless():
+        while True:
+            yield event({"choices": [{"delta": {"content": "a"}, "logprobs": choice("a", ["a"])["logprobs"]}]})
+            await asyncio.sleep(0)
+
+    with MockServer(fault=lambda request: Response(events=endless()), owned_by="x") as server:
+        found = probe(make(provider, server.url), Sampling(32768))
+    assert found.logprobs != "unavailable" and server.requests[0].body["max_tokens"] == 32768
+
+
+def test_a_probe_that_does_not_finish_fails():
+    with serving(choice("a", finish="novel"), probe_too=True) as server, pytest.raises(ModelError, match="'novel'"):
+        probe(make("openai", server.url))
+
+
+@pytest.mark.parametrize(("owner", "unmetered"), [("someone", True), ("vllm", False)])
+def test_a_server_that_may_think_unseen_must_count_its_tokens(owner, unmetered):
+    with MockServer(usage=lambda request, usual: None, owned_by=owner) as server:
+        assert bool(probe(make("openai", server.url), LONG).unmetered) == unmetered

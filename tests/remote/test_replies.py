@@ -6,9 +6,9 @@ from math import isnan
 import pytest
 
 from dme_plugin import Prompt, Sampling, Usage
-from tests.mock_server import MockServer, Response
+from tests.mock_server import Answer, MockServer, Response
 
-from .helpers import PROMPT, SHORT, choice, make, sample, serving
+from .helpers import LONG, PROMPT, SHORT, choice, make, sample, serving
 
 HARMONY = ["<|channel|>", "analysis", "<|message|>", "draft", "<|end|>", "<|start|>", "assistant"]
 FINAL = ["<|channel|>", "final", "<|message|>", "x = 1", "<|return|>"]
@@ -27,7 +27,9 @@ def missing(reply):
     return [index for index, value in enumerate(reply.logprobs) if isnan(value)]
 
 
-@pytest.mark.parametrize("eos", ["<|im_end|>", "</s>", "<|eot_id|>", "<end_of_turn>", "<｜end▁of▁sentence｜>", ""])
+@pytest.mark.parametrize(
+    "eos", ["<|im_end|>", "</s>", "<|eot_id|>", "<end_of_turn>", "<｜end▁of▁sentence｜>", "[e~[", ""]
+)
 def test_end_of_sequence_has_no_text(eos):
     reply = read(choice("a>", ["a", ">", eos]))
     assert (reply.tokens, reply.logprobs) == ([b"a", b">", b""], [-1, -2, -3])
@@ -67,7 +69,7 @@ def test_tokens_that_disagree_with_the_content_give_the_content_and_no_weight(to
 
 def test_sglang_completions_show_parts_of_a_character_as_latin_1():
     arrays = {"tokens": ["é", "\xf0\x9f", "\x99\x82"], "token_logprobs": [-1, -2, -3], "text_offset": [-1] * 3}
-    reply = read({"text": "é🙂", "logprobs": arrays}, "sglang", prompt=Prompt(prefill="go"))
+    reply = read({"text": "é🙂", "finish_reason": "stop", "logprobs": arrays}, "sglang", prompt=Prompt(prefill="go"))
     assert (reply.text, reply.logprobs) == ("é🙂", [-1, -2, -3])
 
 
@@ -117,9 +119,15 @@ def test_the_twentieth_value_stands_in_only_when_asked():
     assert read(answer, "openai", substitute_missing=True).logprobs == [-1, -20]
 
 
-@pytest.mark.parametrize(("counted", "flagged"), [(2, []), (4, [1])])
+@pytest.mark.parametrize(("counted", "flagged"), [(2, []), (3, []), (4, [1])])
 def test_a_swallowed_token_shows_in_the_count(counted, flagged):
     assert missing(read(choice("a🙂", ["a", "🙂"]), "ollama", usage={"completion_tokens": counted})) == flagged
+
+
+@pytest.mark.parametrize(("tokens", "finish"), [(["a", "🙂"], "length"), (["a", "🙂", ""], "stop")])
+def test_only_an_end_token_that_ollama_left_out_may_be_missing_from_the_count(tokens, finish):
+    reply = read(choice("a🙂", tokens, finish=finish), "ollama", usage={"completion_tokens": len(tokens) + 1})
+    assert missing(reply) == [1]
 
 
 def test_llamacpp_is_asked_which_entries_are_whole_tokens():
@@ -194,6 +202,39 @@ def test_gpt_oss_channels(content):
 def test_content_in_parts():
     parts = [{"type": "thinking", "thinking": [{"text": "hm"}]}, {"type": "text", "text": "x = 1"}]
     assert read(choice(parts)).text == "x = 1"
+
+
+@pytest.mark.parametrize(
+    "finish",
+    ["insufficient_system_resource", "aborted", "abort", "error", "network_error", "server_interrupted", None, "novel"],
+)
+@pytest.mark.parametrize("sampling", [SHORT, LONG])
+def test_an_unknown_finish_reason_is_a_broken_reply_that_is_paid_for(finish, sampling):
+    with MockServer(lambda request, seed: Answer("x = 1", finish=finish)) as server:
+        (reply,) = sample(make("ollama", server.url), sampling=sampling)
+    assert (reply.finish, reply.tokens, reply.usage.completion_tokens) == ("broken", None, 4)
+    assert (finish or "no finish reason") in reply.caveat
+
+
+def test_a_server_that_never_gives_a_finish_reason_is_taken_at_its_word():
+    with serving(choice("a", ["a"], finish=None), probe_too=True) as server:
+        assert sample(make("openai", server.url))[0].finish == "stop"
+
+
+def test_a_reply_that_was_all_hidden_thinking_is_not_bought_again():
+    reply = read({"finish_reason": "length"}, "openai", usage={"prompt_tokens": 9, "total_tokens": 73})
+    assert (reply.text, reply.finish, reply.usage) == ("", "length", Usage(9, 64))
+
+
+@pytest.mark.parametrize("sampling", [SHORT, LONG])
+def test_an_endpoint_that_starts_answering_as_another_model(sampling):
+    def reply(request, seed):
+        server.answers_as = "other" if seed else "first"
+        return "a"
+
+    with MockServer(reply, answers_as="first") as server:
+        same, changed = sample(make("vllm", server.url, concurrency=1), [0, 1], sampling)
+    assert same.caveat == "" and changed.caveat == "the endpoint now answers as other, and at first as first"
 
 
 def test_usage_adds_up_to_the_requests():

@@ -10,7 +10,7 @@ import pytest
 
 import dme_plugin
 from dme_plugin import DMEError, ModelError
-from tests.mock_server import MockServer, Response, logprob_of, tokenise
+from tests.mock_server import Answer, MockServer, Response, logprob_of, tokenise
 from tests.remote.helpers import choice, serving
 from tests.toy import NUMBERS
 
@@ -39,7 +39,7 @@ def records(folder):
 
 def test_faults_leave_no_trace_in_a_run(tmp_path):
     rng = random.Random(0)
-    faults = [Response(429, "busy"), Response(500, "oops"), Response(body=b"{}" * 9, cut=True), None, None, None]
+    faults = [Response(429, "busy"), Response(500, "oops"), Response(body={"choices": []}), None, None, None]
     with MockServer(regex) as calm, MockServer(regex, lambda r: r.number and rng.choice(faults)) as stormy:
         run(calm, tmp_path / "calm")
         result = run(stormy, tmp_path / "stormy")
@@ -125,3 +125,42 @@ def test_replies_that_arrive_while_the_run_is_suspended_are_not_bought_again(tmp
             time.sleep(3.5)
             process.send_signal(signal.SIGCONT)
     assert process.returncode == 0 and len(server.requests) == 1 + 4
+
+
+def test_behind_a_gateway_that_cuts_silent_requests_no_reply_is_lost(tmp_path):
+    with MockServer(regex, latency=lambda request, seed: 0.8 * (seed % 2), gateway=0.6, trickle=True) as server:
+        result = run(server, tmp_path / "streamed", samples=8, batch=8, max_tokens=999)
+        assert (result.counts, result.verdict.weights, len(server.requests)) == ({"ok": 8}, "exact", 1 + 8)
+        result = run(server, tmp_path / "whole", samples=8, batch=8, max_tokens=999, **{"model.stream": False})
+    assert 0 < result.counts["broken"] < 8 and result.usage.completion_tokens > 2 * 999 * result.counts["broken"]
+
+
+def test_a_broken_reply_is_recorded_and_reported_and_never_a_parent(tmp_path):
+    def reply(request, seed):
+        return Answer(
+            f"{regex(request, seed)}\nThat is the whole answer, as you can see from it.", breaks="cut" * (seed % 3 == 0)
+        )
+
+    with MockServer(reply) as server:
+        result = run(server, tmp_path, max_tokens=999)
+    rows = list(dme_plugin.export(tmp_path))
+    broken = {row["id"] for row in rows if row["status"] == "broken"}
+    assert len(broken) == result.counts["broken"] > 0 and not broken & {row["parent"] for row in rows}
+    assert len(server.requests) == 1 + 40 and all(row["score"] is None for row in rows if row["id"] in broken)
+    assert "the connection broke" in str(result)
+
+
+def test_one_refused_prompt_costs_one_request(tmp_path):
+    refusal = Response(400, {"error": {"message": "Invalid prompt.", "code": "invalid_prompt"}})
+    with MockServer(regex, lambda request: refusal if request.number == 3 else None) as server:
+        assert run(server, tmp_path).counts == {"ok": 36, "refused": 4}
+
+
+def test_a_change_of_model_lowers_the_verdict(tmp_path):
+    def reply(request, seed):
+        server.answers_as = "other" if request.number > 3 else None
+        return regex(request, seed)
+
+    with MockServer(reply) as server:
+        verdict = run(server, tmp_path).verdict
+    assert verdict.weights == "approximate" and "now answers as other" in " ".join(verdict.notes)

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from dme_plugin import InputError, Prompt
+from dme_plugin import InputError, Prompt, Sampling
 from tests.mock_server import MockServer, Response
 
-from .helpers import PROMPT, make, opened
+from .helpers import PROMPT, choice, make, opened, probe
 
 
 def score(model, prompt, text, **options):
@@ -56,3 +56,38 @@ def test_hosted_providers_score_by_echo(provider):
 def test_llamacpp_cannot_score():
     with MockServer() as server, pytest.raises(InputError, match="cannot score"):
         score(make("llamacpp", server.url), PROMPT, "ab")
+
+
+def sglang_chat(request):
+    if request.body.get("stream") and request.body.get("return_token_ids"):
+        return Response(400, "return_token_ids is not supported with streaming on /v1/chat/completions.")
+    ids = {"response_token_ids": [97, 98], "prompt_token_ids": list(map(ord, request.prompt + "\0\n"))}
+    return sglang(request) or Response(body={"choices": [choice("ab", ["a", "b"]) | ids]})
+
+
+def test_sglangs_own_name_for_token_ids_is_read_from_whole_replies():
+    with MockServer(fault=sglang_chat) as server:
+        found = probe(make("sglang", server.url), Sampling(4096, token_ids=True))
+    assert found.scoring and found.logprobs == "exact" and "not streamed" in found.notes[0]
+
+
+def test_tempered_replies_are_not_compared_with_raw_scores():
+    with MockServer(fault=sglang_chat) as server, pytest.raises(InputError, match=r"include temperature 0\.7"):
+        probe(make("sglang", server.url), Sampling(64, 0.7, token_ids=True))
+
+
+@pytest.mark.parametrize("settings", [{"reasoning_effort": "high"}, {"extra_body": {"reasoning_effort": "high"}}])
+def test_vllm_tokenises_under_the_same_reasoning_effort(settings):
+    def vllm(request):
+        head = [len(request.body.get("reasoning_effort", "medium"))]
+        answer = choice("ab", ["a", "b"]) | {"token_ids": [1, 2]}
+        return Response(body={"tokens": head, "prompt_token_ids": head, "choices": [answer]})
+
+    with MockServer(fault=vllm) as server:
+        assert probe(make("vllm", server.url, **settings), Sampling(64, token_ids=True)).logprobs == "exact"
+
+
+def test_scoring_under_another_prompt_is_not_called_exact():
+    with MockServer(fault=lambda r: Response(body={"tokens": [1]}) if r.path == "/tokenize" else None) as server:
+        found = probe(make("vllm", server.url), Sampling(64, token_ids=True))
+    assert found.logprobs == "approximate" and "/tokenize" in found.notes[0]

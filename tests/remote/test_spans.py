@@ -7,7 +7,8 @@ from itertools import pairwise
 import pytest
 
 from dme_plugin import Sampling
-from dme_plugin.models.remote.replies import Reading, read_replies
+from dme_plugin.models.remote.received import Reading, whole
+from dme_plugin.models.remote.replies import read_replies
 from dme_plugin.models.remote.wire import Choice, Completion, Entry, Logprobs, Message
 from tests.mock_server import MockServer, Response
 
@@ -99,7 +100,9 @@ def test_any_tokens_with_any_content_give_a_consistent_reply():
         content = "".join(token for token in tokens if rng.random() < 0.8)
         logprobs = Logprobs([Entry(token, -1.0) for token in tokens])
         message = Message(content, rng.choice([None, "hm"]))
-        completion = Completion([Choice(0, message, None, rng.choice(["stop", "length"]), logprobs)])
-        (reply,) = read_replies(completion, Reading(stops=rng.choice([(), ("\n",), (" =", "`")])))
+        completion = Completion(
+            [Choice(message=message, finish_reason=rng.choice(["stop", "length"]), logprobs=logprobs)]
+        )
+        (reply,) = read_replies(whole(completion, Reading(stops=rng.choice([(), ("\n",), (" =", "`")]))))
         assert len(reply.tokens) == len(reply.logprobs), seed
         assert b"".join(reply.tokens).decode() == reply.text, seed

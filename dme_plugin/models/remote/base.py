@@ -1,28 +1,27 @@
 """Probing and sampling, whatever carries the requests."""
 
 import asyncio
-import re
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Container, Sequence
+from collections.abc import AsyncIterator, Container, Iterator, Sequence
+from dataclasses import replace as changed
 
 from msgspec.structs import replace
 
 from ...errors import ContextOverflow, InputError
-from ...seams.model import Capabilities, Message, Model, Prompt, Reply, Sampling
+from ...seams.model import Capabilities, Model, Prompt, Reply, Sampling, Usage
+from .billing import billed, estimated, shared
 from .dialect import Body, Dialect
-from .failures import Refused, Transient
+from .failures import Unreadable, scrub
+from .probe import Probe, greeting, is_metered, only_reasoned
+from .received import Reading, Received
 from .replicas import Replicas
-from .replies import Reading, read_replies
+from .replies import read_replies
+from .sender import Sender
 from .settings import RemoteSettings
 from .slots import Slots
-from .verdict import judge, raw_values, why_unusable
-from .wire import Choice, Completion, Counts
+from .verdict import judge, why_not_rescored
 
-_SHORT = 256  # tokens; longer replies get a request each, since a request waits for its slowest choice
-_PROBE = "Write a short, surprising greeting that starts with an emoji."
-_PROBE_TOKENS, _REASONING_PROBE_TOKENS = 24, 1024
-_NO_ROOM_TO_ANSWER = re.compile(r"output limit was reached")
-_REPLY_DOES_NOT_FIT = re.compile(r"(for|in) the completion|output tokens|max_tokens")
+_ASKED_AGAIN = "replies were cut off before their first token and asked for again, which favours quick ones"
 
 
 class RemoteModel(Model):
@@ -32,21 +31,32 @@ class RemoteModel(Model):
     _dialect: Dialect
     _connected: Capabilities | None = None
     _sampled_only = False
+    _finish_optional = False
+    _names: frozenset[str] = frozenset()  # under which the probes were answered
+    _longest = 0  # the most tokens billed for one reply; some providers let thinking pass `max_tokens`
 
     @abstractmethod
     async def _connect(self) -> Capabilities:
         """Set `_dialect`, and return what is known before the probe."""
 
     @abstractmethod
-    async def _post(self, url: str, body: Body) -> Completion:
+    async def _post(self, url: str, body: Body, received: Received) -> None:
         """One attempt at one request."""
 
-    async def _whole_tokens(self, completion: Completion, prompt: Prompt) -> Container[tuple[int | None, bytes]]:
+    async def _whole_tokens(self, received: Received, prompt: Prompt) -> Container[tuple[int | None, bytes]]:
         """On a server that swallows tokens, the entries that are known to stand for one token only."""
         return ()
 
-    async def _after_probe(self, found: Capabilities, chat: bool) -> Capabilities:
+    async def _after_probe(self, found: Capabilities, prompt: Prompt, reply: Reply) -> Capabilities:
         return found
+
+    def _caveat(self, received: Received, prompt: Prompt) -> str:
+        """What the response as a whole casts in doubt."""
+        if received.model and self._names and received.model not in self._names:
+            return scrub(f"the endpoint now answers as {received.model}, and at first as {min(self._names)}", ())
+        if self._dialect.upstream and received.provider not in ("", self._dialect.upstream):
+            return scrub(f"{received.provider} answered, though requests are pinned to {self._dialect.upstream}", ())
+        return _ASKED_AGAIN if any(not isinstance(error, Unreadable) for error in received.lost) else ""
 
     def _key(self, *default_names: str) -> str | None:
         named = self.settings.api_key_env
@@ -63,77 +73,54 @@ class RemoteModel(Model):
         if self._connected is None:  # a study opens it once for each use, and what earlier probes found still holds
             self._connected = await self._connect()
             self._slots = Slots(self.context.concurrency)
-            most = self.settings.replies_per_request or self._dialect.profile.max_n
-            self._max_n = min(most, self.context.concurrency)
-        dialect = self._dialect
-        prompt = Prompt((Message("user", _PROBE),)) if chat else Prompt(prefill=f"{_PROBE}\n")
-        choices, replies = await self._probe(prompt, sampling)
-        found = await self._after_probe(self._connected, chat)
-        self._context = found.context
-        sampled = any(entry.sampling_logprob is not None for choice in choices for entry in choice.entries)
+            profile = self._dialect.profile
+            self._dialect.max_n = min(self.settings.replies_per_request or profile.max_n, self.context.concurrency)
+            self._dialect.context = self._connected.context
+            self._sender = Sender(self._post, self._replicas, self.settings.timeout, profile.self_hosted, self._arrive)
+        dialect, prompt = self._dialect, greeting(chat)
+        received, replies = await Probe(dialect, self._sender, prompt).run(sampling)
+        generations = received.generations
+        self._names |= {received.model} - {""}
+        self._finish_optional = not any(generation.finish for generation in generations)
+        sampled = any(generation.as_sampled for generation in generations)
         self._sampled_only |= sampled and judge(dialect, sampling, replies, sampled=False)[0] != "exact"
         fidelity, notes = judge(dialect, sampling, replies, sampled)
-        if fidelity != "unavailable" and not any(map(raw_values, choices)):
+        if fidelity != "unavailable" and only_reasoned(received):
             fidelity, notes = "approximate", [*notes, "the probe ended while reasoning, so no log-probs were seen"]
-        reasons = any(choice.reasoning or not choice.content for choice in choices)
+        found = await self._after_probe(replace(self._connected, logprobs=fidelity), prompt, replies[0])
+        dialect.context = found.context
+        if found.scoring and sampling.token_ids and (why := why_not_rescored(dialect, sampling, sampled)):
+            raise InputError(f"{self.context.name} cannot score texts as it samples them: {why}")
+        reasons = any(generation.reasoning or not generation.content for generation in generations)
         return replace(
             found,
-            logprobs=fidelity,
             notes=(*notes, *found.notes, *self._notes(sampling)),
             scoring=found.scoring and (not sampling.token_ids or any(reply.token_ids for reply in replies)),
             prefill=dialect.profile.prefill is not None and not reasons,
-            replies_per_request=self._max_n,
+            replies_per_request=self._group(sampling),
+            unmetered="" if is_metered(dialect, received) else "the endpoint does not report the tokens that it bills",
         )
 
-    def _notes(self, sampling: Sampling) -> list[str]:
-        knobs = {"temperature": sampling.temperature, "top_p": sampling.top_p}
-        omitted = self._dialect.omitted
-        notes = [
-            f"{key} {value} is not sent: {omitted[key]}"
-            for key, value in knobs.items()
-            if value != 1 and key in omitted
-        ]
-        if self._dialect.upstream:
-            notes.append(f"requests are pinned to {self._dialect.upstream}")
-        return notes
+    def _notes(self, sampling: Sampling) -> Iterator[str]:
+        dialect, omitted = self._dialect, self._dialect.omitted
+        for key, value in ("temperature", sampling.temperature), ("top_p", sampling.top_p):
+            if value != 1 and key in omitted:
+                yield f"{key} {value} is not sent: {omitted[key]}"
+        if dialect.output_limit and dialect.output_limit < sampling.max_tokens:
+            yield f"max_tokens is lowered to {dialect.output_limit:,}, the most that the endpoint allows"
+        if "stream" in omitted:
+            yield f"replies are not streamed: {omitted['stream']}"
+        if dialect.upstream:
+            yield f"requests are pinned to {dialect.upstream}"
 
-    async def _probe(self, prompt: Prompt, sampling: Sampling) -> tuple[list[Choice], list[Reply]]:
-        dialect = self._dialect
-        small = replace(sampling, max_tokens=_PROBE_TOKENS, stop=())
-        completion = await self._negotiate(prompt, small)
-        choices = completion.choices or []
-        if "n" in dialect.omitted or len(choices) < 2 or _copies(choices, dialect):
-            self._max_n = 1
-        if dialect.asks_logprobs(sampling) and _only_reasoned(choices):
-            completion = await self._negotiate(prompt, replace(small, max_tokens=_REASONING_PROBE_TOKENS))
-            choices = completion.choices or []
-        replies = read_replies(completion, Reading())
-        if dialect.asks_logprobs(sampling) and not _only_reasoned(choices):
-            if reason := why_unusable(choices, replies):
-                dialect.omitted["logprobs"] = reason
-            elif dialect.profile.name == "openrouter" and isinstance(completion.provider, str):
-                dialect.upstream = completion.provider
-        if dialect.profile.swallows and not dialect.asks_logprobs(sampling):
-            self._max_n = 1  # llama.cpp counts the first choice's tokens only, and there are no entries to count
-        return choices, replies
+    def _arrive(self, tokens: int) -> None:
+        self.arriving += tokens
 
-    async def _negotiate(self, prompt: Prompt, sampling: Sampling) -> Completion:
-        """Send the probe, again without whatever the endpoint refuses."""
-        while True:
-            body = self._dialect.body(prompt, sampling, seed=1, n=min(2, self._max_n))
-            try:
-                return await self._request(prompt, body, self.settings.timeout or 120)
-            except (Refused, Transient) as refusal:
-                if _NO_ROOM_TO_ANSWER.search(str(refusal)):
-                    return Completion([Choice(text="", finish_reason="length")], Counts())
-                if not self._dialect.give_way(refusal, body):
-                    raise
-
-    async def _request(self, prompt: Prompt, body: Body, timeout: float) -> Completion:
-        return await self._replicas.call(lambda url: self._post(url, body), prompt, timeout)
+    def _group(self, sampling: Sampling) -> int:
+        return self._dialect.group(sampling, self._dialect.max_n if self._dialect.n_works else 1)
 
     async def sample(self, prompt: Prompt, seeds: Sequence[int], sampling: Sampling) -> AsyncIterator[dict[int, Reply]]:
-        size = self._max_n if sampling.max_tokens <= _SHORT else 1
+        size = self._group(sampling)
         failures: list[Exception] = []
 
         async def fetch(indices: range) -> dict[int, Reply]:
@@ -161,36 +148,43 @@ class RemoteModel(Model):
     async def _replies(self, prompt: Prompt, sampling: Sampling, seed: int, n: int) -> list[Reply]:
         """At least one reply and at most `n`."""
         dialect, profile = self._dialect, self._dialect.profile
-        if self._context and sampling.max_tokens > self._context:  # which vLLM refuses
-            sampling = replace(sampling, max_tokens=self._context)
-        body = dialect.body(prompt, sampling, seed, n)
-        timeout = self.settings.timeout or 600 + sampling.max_tokens / 4
-        try:
-            completion = await self._request(prompt, body, timeout)
-        except ContextOverflow as overflow:
-            if not (
-                profile.name in ("vllm", "sglang") and prompt.messages and _REPLY_DOES_NOT_FIT.search(str(overflow))
-            ):
-                raise
-            # The prompt alone may fit. Given no cap, these servers let the reply fill the room that is left.
-            completion = await self._request(prompt, {**body, "max_tokens": None}, timeout)
-        completion.choices = (completion.choices or [])[:n]
+        body, cap = dialect.body(prompt, sampling, seed, n), dialect.cap(sampling)
         reading = Reading(
             logprobs=dialect.asks_logprobs(sampling),
             stops=sampling.stop,
             echoed=prompt.prefill if profile.name == "llamacpp" and prompt.messages else "",
             substitute=self.settings.substitute_missing,
             sampled_only=self._sampled_only,
-            whole=await self._whole_tokens(completion, prompt) if profile.swallows else None,
+            finish_optional=self._finish_optional,
+            lists_every_token=profile.self_hosted and not profile.swallows,
         )
-        return read_replies(completion, reading)
+        try:
+            received = await self._sender.send(prompt, body, reading, cap)
+        except ContextOverflow as overflow:
+            if not (roomier := dialect.fitted(body, overflow)):
+                raise
+            received = await self._sender.send(prompt, roomier, reading, cap)
+        usage = self._usage(received, prompt, n, cap)
+        if not received.generations:
+            return [Reply("", "broken", usage=each, caveat=received.fault) for each in shared(usage, [0] * n)]
+        del received.generations[n:]
+        if profile.swallows:
+            received.reading = changed(reading, whole=await self._whole_tokens(received, prompt))
+        caveat = self._caveat(received, prompt)
+        return [replace(reply, caveat=reply.caveat or caveat) for reply in read_replies(received, usage)]
 
-
-def _only_reasoned(choices: Sequence[Choice]) -> bool:
-    return not any(choice.content or raw_values(choice) for choice in choices)
-
-
-def _copies(choices: Sequence[Choice], dialect: Dialect) -> bool:
-    """Some servers, such as older SGLang releases, give all the choices of a request the same seed."""
-    first, second = ((choice.content, choice.reasoning) for choice in choices[:2])
-    return dialect.profile.name in ("sglang", "unknown") and first == second
+    def _usage(self, received: Received, prompt: Prompt, n: int, cap: int) -> Usage:
+        """Where the count never came, a provider is taken to have gone on to the cap, or thought unseen."""
+        usage, most = billed(received.counts), n * max(cap, self._longest)
+        if not received.generations:
+            usage = Usage()
+        elif not received.fault or (received.complete and usage.completion_tokens):
+            self._longest = max(self._longest, usage.completion_tokens // n)
+        else:
+            seen = max(received.arrived, usage.completion_tokens)
+            guess = estimated(prompt, seen if self._dialect.profile.self_hosted else max(seen, most))
+            usage = replace(guess, prompt_tokens=usage.prompt_tokens or guess.prompt_tokens)
+        lost = sum([estimated(prompt, most)] * len(received.lost), Usage())
+        # A reported cost is not worked out again from the tokens, so it has to cover the lost ones too.
+        dearer = (lost.prompt_tokens + lost.completion_tokens) / max(usage.completion_tokens, 1)
+        return usage + replace(lost, cost=usage.cost * dearer)

@@ -15,16 +15,17 @@ from ...errors import ContextOverflow, InputError, ModelError
 from ...seams.model import Capabilities, ModelContext, Prompt, Reply
 from . import discovery
 from .base import RemoteModel
+from .billing import billed
 from .dialect import Body, Dialect
-from .failures import Silent
+from .failures import Refused, Silent, Unreachable
 from .prices import listed_price
 from .profiles import OWNERS, PROFILES, UNKNOWN, profile_at
+from .received import Received, whole
 from .replicas import Replicas
-from .replies import piece_of
 from .scoring import Scorer
 from .settings import RemoteSettings
 from .silence import Silence
-from .wire import Completion, decode, read_completion
+from .wire import Completion, decode
 
 if TYPE_CHECKING:
     from .transport import Transport
@@ -69,7 +70,7 @@ class CompatibleModel(RemoteModel):
 
         wanted = _OPENAI_HEADERS if self._profile.name == "openai" else {}
         self._transport = Transport(key, {header: environ[name] for header, name in wanted.items() if name in environ})
-        self._send = self._transport.send
+        self._send, self._complete = self._transport.send, self._transport.complete
         if self._profile.hosted:
             found = Capabilities("unavailable", price=listed_price(self._profile.name, self.context.name))
         else:
@@ -82,9 +83,12 @@ class CompatibleModel(RemoteModel):
         """Find which replicas are up, and which server they run."""
         name, urls = self.context.name, self._replicas.urls
         cards = await asyncio.gather(*(discovery.model_card(self._send, u, name) for u in urls), return_exceptions=True)
-        if all(isinstance(card, TimeoutError | Silent) for card in cards):
+        if all(isinstance(card, Silent | Unreachable) for card in cards):
             raise ModelError(self._replicas.describe(urls[0], "no answer within a few seconds"))
         up = {url: card for url, card in zip(urls, cards, strict=True) if isinstance(card, discovery.Card)}
+        for url, answer in zip(urls, cards, strict=True):
+            if up and isinstance(answer, Refused) and answer.status in (401, 403):  # the probe may never go there
+                raise ModelError(self._replicas.describe(url, answer))
         down = [url for url in urls if up and url not in up]
         for url in down:
             self._replicas.shun(url)
@@ -100,35 +104,47 @@ class CompatibleModel(RemoteModel):
         notes = tuple(f"the replica at {url} did not answer" for url in down)
         return Capabilities("unavailable", notes, vocabulary=card.meta.n_vocab if card.meta else None, context=context)
 
-    async def _after_probe(self, found: Capabilities, chat: bool) -> Capabilities:
+    async def _after_probe(self, found: Capabilities, prompt: Prompt, reply: Reply) -> Capabilities:
         if self._profile.name == "ollama":
             self._ollama_context = await discovery.ollama_context(self._send, self._home, self.context.name)
             note = "Ollama shortens a prompt that does not fit its context; set OLLAMA_CONTEXT_LENGTH well above it"
             found = replace(found, context=self._ollama_context, notes=(*found.notes, note))
         how = self._profile.scoring if "logprobs" not in self._dialect.omitted else None
-        return replace(found, scoring=how is not None and not (chat and how == "echo_text"))
+        found = replace(found, scoring=how is not None and not (prompt.messages and how == "echo_text"))
+        if found.scoring and reply.prompt_ids and not await self._scorer.reads_alike(prompt, reply.prompt_ids):
+            note = "the server's /tokenize words a prompt otherwise than its completions do, so given texts score amiss"
+            return replace(found, logprobs="approximate", notes=(*found.notes, note))
+        return found
 
-    async def _post(self, url: str, body: Body) -> Completion:
-        path = "chat/completions" if "messages" in body else "completions"
-        completion = read_completion(await self._send(f"{url}/{path}", body))
-        if self._ollama_context and completion.usage:
-            _check_not_shortened(body, completion.usage.prompt_tokens or 0, self._ollama_context)
-        return completion
+    async def _post(self, url: str, body: Body, received: Received) -> None:
+        await self._complete(f"{url}/{'chat/completions' if 'messages' in body else 'completions'}", body, received)
+
+    def _caveat(self, received: Received, prompt: Prompt) -> str:
+        if context := self._ollama_context:
+            usage = billed(received.counts)
+            _check_not_shortened(prompt, usage.prompt_tokens, context)
+            if usage.prompt_tokens + usage.completion_tokens > context:
+                return (
+                    f"replies outgrew Ollama's context of {context:,} tokens, and it dropped part of their prompt; "
+                    "raise OLLAMA_CONTEXT_LENGTH"
+                )
+        return super()._caveat(received, prompt)
 
     async def _ask(self, path: str, body: Body, prompt: Prompt, shape: type[T]) -> T:
         async def attempt(url: str) -> Any:
-            answer = await self._send(discovery.root_of(url) + path if path[0] == "/" else f"{url}/{path}", body)
-            return read_completion(answer) if shape is Completion else decode(answer, shape)
+            async with Silence(self.settings.timeout or 600):
+                answer = await self._send(discovery.root_of(url) + path if path[0] == "/" else f"{url}/{path}", body)
+            return whole(decode(answer, Completion)) if shape is Received else decode(answer, shape)
 
-        result: T = await self._replicas.call(attempt, prompt, self.settings.timeout or 600)
+        result: T = await self._replicas.call(attempt, prompt)
         return result
 
-    async def _whole_tokens(self, completion: Completion, prompt: Prompt) -> Container[tuple[int | None, bytes]]:
-        entries = (entry for choice in completion.choices or () for entry in choice.entries)
-        unknown = {e.id for e in entries if e.id is not None and e.id not in self._pieces and not piece_of(e).isascii()}
+    async def _whole_tokens(self, received: Received, prompt: Prompt) -> Container[tuple[int | None, bytes]]:
+        entries = (pair for each in received.generations for pair in zip(each.entry_ids, each.pieces, strict=False))
+        unknown = {number for number, piece in entries if number not in self._pieces and not piece.isascii()}
         if unknown:
             body = {"model": self.context.name, "content": sorted(unknown), "with_pieces": True}
-            with suppress(ModelError, TimeoutError):  # the replies are in hand, and worth more than their weights
+            with suppress(ModelError):  # the replies are in hand, and worth more than their weights
                 async with Silence(discovery.PATIENCE):
                     root = discovery.root_of(self._replicas.url_for(prompt))
                     found = decode(await self._send(f"{root}/tokenize", body), _Pieces)
@@ -156,8 +172,8 @@ def _url_in(environ: Mapping[str, str]) -> str:
         raise InputError(f"OPENAI_BASE_URL: {error}") from None
 
 
-def _check_not_shortened(body: Body, read: int, context: int) -> None:
+def _check_not_shortened(prompt: Prompt, read: int, context: int) -> None:
     """Ollama cuts a long prompt without a word: to the context's size, or in newer releases to just over half of it."""
-    size = sum(len(message["content"]) for message in body.get("messages", ())) + len(body.get("prompt", ""))
+    size = sum(len(message.content) for message in prompt.messages) + len(prompt.prefill)
     if read >= context - 1 or (0 <= read - context // 2 <= 4 and size > 2.5 * context):
         raise ContextOverflow(f"Ollama shortened the prompt to fit its context of {context} tokens")

@@ -59,7 +59,7 @@ async def _ask(send: Send, url: str, shape: type[T], body: Mapping[str, Any] | N
     try:
         async with Silence(PATIENCE):
             return decode(await send(url, body), shape)
-    except (ModelError, TimeoutError):
+    except ModelError:
         return shape()
 
 

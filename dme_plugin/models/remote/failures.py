@@ -7,12 +7,17 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
-from ...errors import ContextOverflow, ModelError
+from ...errors import ContextOverflow, ModelError, PromptRefused
 
 _OVERFLOW = re.compile(
     r"context_length_exceeded|exceed_context_size_error|maximum context length|longer than the|prompt is too long"
     r"|exceeds? the (available )?context|exceeds? context limit|input is too long|input token count.*exceeds"
     r"|greater than max_model_len|ContextWindowExceeded|tokens \+ `max_new_tokens` must be",
+    re.IGNORECASE,
+)
+_PROMPT_REFUSED = re.compile(
+    r"invalid_prompt|content_?(filter|policy)|content management policy|ResponsibleAIPolicy|was flagged|usage polic"
+    r"|data_?inspection_?failed|Content Exists Risk|PROHIBITED_CONTENT|violates usage guidelines",
     re.IGNORECASE,
 )
 _LONGEST_RETRY_AFTER = 120.0
@@ -32,6 +37,18 @@ class Silent(Transient):
     """The time ran out."""
 
 
+class Unreachable(Transient):
+    """The time to connect ran out."""
+
+
+class Dropped(Transient):
+    """The connection ended before the response did."""
+
+
+class Unreadable(Transient):
+    """The server answered, and so may have billed, but no reply can be had from its answer."""
+
+
 class Refused(ModelError):
     """The same request would fail again."""
 
@@ -44,6 +61,8 @@ def failure(status: int, body: str, headers: Mapping[str, str] | None = None) ->
     message = f"HTTP {status}: {_message_in(body)}"
     if status != 429 and _OVERFLOW.search(body):
         return ContextOverflow(message)
+    if status in (200, 400, 403, 422, 451) and _PROMPT_REFUSED.search(body):
+        return PromptRefused(message)
     passing = status in (200, 408, 409, 429) or (status >= 500 and status != 501)
     if passing and "insufficient_quota" not in body:
         return Transient(message, status, _retry_after(headers or {}))

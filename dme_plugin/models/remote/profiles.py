@@ -22,6 +22,13 @@ class Profile:
     scoring: Literal["echo_ids", "generate", "echo_text"] | None = None
     swallows: bool = False  # it gives no entry for a token that ends mid-character or belongs to a stop string
     doubt: str = ""  # why its log-probs are approximate even under neutral settings
+    streaming: Mapping[str, Any] = field(default_factory=dict)  # sent with `stream`
+    streams_choices: bool = True  # a stream of several choices has all their log-probs
+
+    @property
+    def self_hosted(self) -> bool:
+        """It is known to bill nothing and to hide no tokens."""
+        return self.name in OWNERS.values()
 
 
 _CONTINUE = {"continue_final_message": True, "add_generation_prompt": False}
@@ -46,6 +53,7 @@ PROFILES = {
             token_ids={"return_token_ids": True},
             prefill=_CONTINUE,
             scoring="echo_ids",
+            streaming={"stream_interval": 16},  # tokens an event, which spares the CPU of both ends
         ),
         Profile(
             "sglang",

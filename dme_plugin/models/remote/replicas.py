@@ -12,9 +12,8 @@ import msgspec
 
 from ...errors import ModelError
 from ...seams.model import Prompt
-from .failures import Silent, Transient, scrub
+from .failures import Silent, Transient, Unreachable, scrub
 from .settings import RemoteSettings
-from .silence import Silence
 
 T = TypeVar("T")
 
@@ -39,19 +38,15 @@ class Replicas:
     def describe(self, url: str, problem: object) -> str:
         return f"{self._label}{f' at {url}' if url else ''}: {scrub(str(problem), self.keys)}"
 
-    async def call(self, attempt: Callable[[str], Awaitable[T]], prompt: Prompt, timeout: float) -> T:
+    async def call(self, attempt: Callable[[str], Awaitable[T]], prompt: Prompt) -> T:
         """Run `attempt` on the prompt's replica until it works, moving to another while that one is down."""
-        failures, allowed = 0, timeout
+        failures = 0
         while True:
             url = self.url_for(prompt)
             try:
-                async with Silence(allowed):
-                    result = await attempt(url)
+                result = await attempt(url)
                 self._answered = True
                 return result
-            except TimeoutError:
-                error: ModelError = Silent(f"no reply within {allowed:g} s")
-                allowed = min(2 * allowed, 8 * timeout)  # giving up on slow replies would favour short answers
             except ModelError as raised:
                 error = raised
             # The message is cleaned in place and the cause dropped, so that no traceback can show a key.
@@ -75,7 +70,7 @@ class Replicas:
         alive = self._answered or error.status == 429 or "loading" in str(error).lower()
         retries = self._settings.retries
         if not alive:
-            retries = 0 if isinstance(error, Silent) else min(retries, _RETRIES_AT_FIRST)
+            retries = 0 if isinstance(error, Silent | Unreachable) else min(retries, _RETRIES_AT_FIRST)
         return retries + len(self.urls) - 1
 
     async def _back_off(self, error: Transient, failures: int) -> None:

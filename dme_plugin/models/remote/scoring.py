@@ -9,11 +9,12 @@ from msgspec import Struct
 
 from ...errors import InputError, ModelError
 from ...seams.model import Message, Prompt, Reply, Usage
+from .billing import billed
 from .dialect import Body, Dialect
 from .failures import Refused
-from .replies import Reading, read_tokens
+from .received import Received
+from .replies import read_tokens
 from .tokens import Tokens, align, checked
-from .wire import Completion
 
 # Posts a body to a path, which is under the server's root if it starts with "/", and decodes the answer as a type.
 Ask = Callable[[str, Body, Prompt, type[Any]], Awaitable[Any]]
@@ -62,12 +63,22 @@ class Scorer:
             tokens = align(tokens, b"".join(tokens.pieces).decode(errors="replace"), "", (), finished=True)
         return _reply(tokens, head, usage)
 
+    async def reads_alike(self, prompt: Prompt, sampled_after: Sequence[int]) -> bool:
+        """Whether a text would be scored after the very tokens that a reply was sampled after."""
+        try:
+            return await self._tokenise(self.dialect.prompt_fields(prompt), prompt) == list(sampled_after)
+        except Refused:
+            return False
+
     async def _tokenise(self, fields: Body, prompt: Prompt) -> list[int]:
         body = {"model": self.dialect.name, **fields}
         if "messages" in fields:
-            template = self.dialect.settings.extra_body.get("chat_template_kwargs", {})
-            effort = self.dialect.settings.reasoning_effort
-            body["chat_template_kwargs"] = {**({"reasoning_effort": effort} if effort else {}), **template}
+            settings = self.dialect.settings
+            body |= {key: value for key, value in settings.extra_body.items() if key not in body}
+            # vLLM reads it at the top level, and in older releases only among the template's arguments.
+            if effort := body.get("reasoning_effort", settings.reasoning_effort):
+                template = {"reasoning_effort": effort, **body.get("chat_template_kwargs", {})}
+                body |= {"reasoning_effort": effort, "chat_template_kwargs": template}
         found: _Tokenised = await self.ask("/tokenize", body, prompt, _Tokenised)
         return found.tokens
 
@@ -84,14 +95,14 @@ class Scorer:
                 self._end = []
         return self._end
 
-    async def _echo(self, given: str | list[int], prompt: Prompt, max_tokens: int) -> tuple[Tokens, Completion]:
+    async def _echo(self, given: str | list[int], prompt: Prompt, max_tokens: int) -> tuple[Tokens, Usage]:
         logprobs = self.dialect.profile.completion_logprobs
         body = {"model": self.dialect.name, "prompt": given, "echo": True, "logprobs": logprobs}
-        completion: Completion = await self.ask("completions", body | {"max_tokens": max_tokens}, prompt, Completion)
-        tokens = read_tokens(completion.choices[0], Reading()) if completion.choices else None
+        received: Received = await self.ask("completions", body | {"max_tokens": max_tokens}, prompt, Received)
+        tokens = read_tokens(received.generations[0])
         if tokens is None:
             raise ModelError(f"{self.dialect.name} returned no log-probs for a given text")
-        return tokens, completion
+        return tokens, billed(received.counts)
 
     async def _echo_ids(self, head: list[int], ids: list[int], prompt: Prompt) -> Tokens:
         tokens, _ = await self._echo(head + ids, prompt, max_tokens=0)
@@ -113,7 +124,7 @@ class Scorer:
     async def _echo_text(self, prompt: Prompt, text: str | Sequence[int]) -> Reply:
         if prompt.messages or not isinstance(text, str):
             raise InputError(f"{self.dialect.profile.name} can score only a text that follows a plain prompt")
-        echoed, completion = await self._echo(prompt.prefill + text, prompt, max_tokens=1)
+        echoed, usage = await self._echo(prompt.prefill + text, prompt, max_tokens=1)
         joined, given = b"".join(echoed.pieces), (prompt.prefill + text).encode()
         if given not in joined:
             raise ModelError(f"{self.dialect.name} did not echo the text that it was given to score")
@@ -126,7 +137,7 @@ class Scorer:
             if after > start and after - len(piece) < stop:
                 tokens.pieces.append(joined[max(after - len(piece), start) : min(after, stop)])
                 tokens.logprobs.append(value)
-        return _reply(tokens, None, Usage(completion.usage.prompt_tokens or 0, 1) if completion.usage else Usage())
+        return _reply(tokens, None, usage)
 
 
 def _reply(tokens: Tokens, prompt_ids: list[int] | None, usage: Usage) -> Reply:

@@ -18,10 +18,11 @@ _USUAL_NAME = re.compile(r"(?!.*[A-Z0-9]{16})[A-Z_][A-Z0-9_]*")
 
 class RemoteSettings(Settings, frozen=True):
     api_key_env: str | None = None  # the variable's name
-    timeout: Positive | None = None  # seconds for one request; by default it grows with max_tokens
+    timeout: Positive | None = None  # seconds without a token
     retries: Annotated[int, Meta(ge=0)] = 16
     retry_delay: NonNegative = 0.5  # the first wait, in seconds; it doubles, up to 30 times this
     replies_per_request: Count | None = None
+    stream: bool | None = None  # by default, long replies are
     reasoning_effort: str | None = None
     extra_body: dict[str, Any] = {}  # noqa: RUF012 (msgspec copies it)
     substitute_missing: bool = False  # for -9999, use the 20th likeliest token's log-prob

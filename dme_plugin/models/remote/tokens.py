@@ -41,7 +41,7 @@ def align(tokens: Tokens, content: str, reasoning: str, stops: Sequence[str], fi
     """Tokens that spell any reasoning with its closing marker, then the content, then a stop string or EOS."""
     said = content.encode()
     if finished:
-        _blank_end_of_sequence(tokens.pieces, said)
+        _blank_end_of_sequence(tokens.pieces, said, stops)
     if b"" in tokens.pieces[:-1] or not finished:
         _share_split_characters(tokens, finished)
     joined = b"".join(tokens.pieces)
@@ -58,7 +58,7 @@ def align(tokens: Tokens, content: str, reasoning: str, stops: Sequence[str], fi
         return tokens
     if reasoning and answer and spelt.endswith(answer):  # markers that are not known here
         first = tokens.index_at(joined.rindex(answer) + 1) - 1
-        tokens, start = Tokens(tokens.pieces[first:], tokens.logprobs[first:], caveat=tokens.caveat), 0
+        tokens, start = Tokens(tokens.pieces[first:], tokens.logprobs[first:]), 0
         tokens.pieces[0] = tokens.pieces[0][b"".join(tokens.pieces).rindex(answer) :]
         return tokens
     _respell(tokens.pieces, tokens.index_at(start), said)
@@ -101,12 +101,19 @@ def _agree_as_text(spelt: bytes, answer: bytes) -> bool:
     return first == second
 
 
-def _blank_end_of_sequence(pieces: list[bytes], said: bytes) -> None:
-    last = pieces[-1]
-    if last != THINK_END.encode() and _SPECIAL.fullmatch(last):
-        before = b"".join(pieces[:-1]).rstrip()
-        if not said.rstrip().endswith(last) or before.endswith(said.strip()):
-            pieces[-1] = b""
+def _blank_end_of_sequence(pieces: list[bytes], said: bytes, stops: Sequence[str]) -> None:
+    """It looks like a special token, or like MiniMax's `[e~[` it follows the whole content and is no stop string."""
+    last, before = pieces[-1], b"".join(pieces[:-1])
+    if last == THINK_END.encode():
+        return
+    shown, follows = said.rstrip().endswith(last.strip()), before.rstrip().endswith(said.strip())
+    if _SPECIAL.fullmatch(last):
+        ends = follows or not shown
+    else:
+        tail = before[len(before.rstrip()) :] + last
+        ends = follows and not shown and bool(said.strip()) and not any(stop.encode() in tail for stop in stops)
+    if ends:
+        pieces[-1] = b""
 
 
 def _share_split_characters(tokens: Tokens, finished: bool) -> None:

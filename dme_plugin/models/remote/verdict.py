@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from ...seams.model import Fidelity, Reply, Sampling
 from .dialect import Dialect
+from .received import Generation
 from .replies import SPECULATIVE
 from .tokens import MISSPELT
-from .wire import Choice
 
 # Fields that change the prompt, the route or the bookkeeping, but not how a token is drawn.
 _HARMLESS = frozenset(
@@ -20,9 +20,9 @@ _NEUTRAL = {
 }
 
 
-def why_unusable(choices: Sequence[Choice], replies: Sequence[Reply]) -> str | None:
+def why_unusable(generations: Sequence[Generation], replies: Sequence[Reply]) -> str | None:
     """What is wrong with the log-probs in the probe's replies, if they cannot be used at all."""
-    values = [value for choice in choices for value in raw_values(choice) if value is not None]
+    values = [value for generation in generations for value in generation.values if value is not None]
     if not values:
         return "the endpoint was asked for log-probs and returned none"
     if max(values) > 1e-4:
@@ -34,11 +34,6 @@ def why_unusable(choices: Sequence[Choice], replies: Sequence[Reply]) -> str | N
     if all(reply.caveat == MISSPELT and reply.text.isascii() for reply in replies):
         return MISSPELT
     return None
-
-
-def raw_values(choice: Choice) -> Sequence[float | None]:
-    arrays = choice.logprobs and choice.logprobs.token_logprobs
-    return [entry.logprob for entry in choice.entries] or arrays or []
 
 
 def judge(dialect: Dialect, sampling: Sampling, replies: Sequence[Reply], sampled: bool) -> tuple[Fidelity, list[str]]:
@@ -69,3 +64,13 @@ def _doubts(dialect: Dialect, sampling: Sampling, sampled: bool) -> Iterator[str
     for key in dialect.omitted:
         if key in _NEUTRAL or key in dialect.profile.neutral:
             yield f"{key} could not be set, so the server's own default applies"
+
+
+def why_not_rescored(dialect: Dialect, sampling: Sampling, sampled: bool) -> str | None:
+    """A given text is scored by the raw model, so a ratio with a tempered log-prob would mean nothing."""
+    knobs = {"temperature": sampling.temperature, "top_p": sampling.top_p, **dialect.settings.extra_body}
+    for key, neutral in _NEUTRAL.items():
+        reflected = sampled or dialect.settings.as_sampled or key in dialect.profile.reflects
+        if reflected and key in knobs and knobs[key] not in neutral:
+            return f"its replies' log-probs include {key} {knobs[key]}, and those of a given text do not"
+    return None

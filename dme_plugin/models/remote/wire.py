@@ -6,11 +6,9 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from .failures import Transient, failure
+from .failures import Unreadable
 
 T = TypeVar("T")
-
-FAILED = ("error", "abort")  # finish reasons
 
 
 class Entry(Struct, gc=False):
@@ -22,7 +20,7 @@ class Entry(Struct, gc=False):
     top_logprobs: Raw = Raw()
 
 
-class Logprobs(Struct):
+class Logprobs(Struct, gc=False):
     """Either entries or parallel arrays."""
 
     content: list[Entry] | None = None
@@ -36,53 +34,51 @@ class Part(Struct):
     text: str | None = None
 
 
-class Message(Struct):
+class Message(Struct, gc=False):
     content: str | list[Part] | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
 
 
-class Choice(Struct):
+class Choice(Struct, gc=False):
     index: int | None = None
     message: Message | None = None
+    delta: Message | None = None
     text: str | None = None
     finish_reason: str | None = None
-    logprobs: Logprobs | None = None
+    logprobs: Logprobs | float | None = None  # Together streams one number with each token
     token_ids: list[int] | None = None
+    response_token_ids: list[int] | None = None  # SGLang's chat
     prompt_token_ids: list[int] | None = None
     error: Any = None
 
-    @property
-    def content(self) -> str:
-        content = self.message.content if self.message else self.text
-        if isinstance(content, list):
-            return "".join(part.text or "" for part in content if part.type == "text")
-        return content or ""
 
-    @property
-    def reasoning(self) -> str:
-        return (self.message and (self.message.reasoning or self.message.reasoning_content)) or ""
+class CompletionDetails(Struct):
+    reasoning_tokens: int | None = None
 
-    @property
-    def entries(self) -> list[Entry]:
-        return (self.logprobs and self.logprobs.content) or []
 
-    @property
-    def failed(self) -> bool:
-        empty = self.message is None and self.text is None
-        return empty or bool(self.error) or self.finish_reason in FAILED
+class CostDetails(Struct):
+    upstream_inference_cost: float | None = None
 
 
 class Counts(Struct):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    total_tokens: int | None = None
+    completion_tokens_details: CompletionDetails | None = None
     cost: Any = None  # a number on OpenRouter; some others put an object here
+    is_byok: bool | None = None  # OpenRouter, with the user's own key for the upstream host
+    cost_details: CostDetails | None = None
+    cost_in_usd_ticks: int | None = None  # xAI
 
 
-class Completion(Struct):
+class Completion(Struct, gc=False):
+    """A whole response, or one event of a stream."""
+
     choices: list[Choice] | None = None
     usage: Counts | None = None
     prompt_token_ids: list[int] | None = None
+    model: Any = None
     provider: Any = None  # OpenRouter's upstream host
     error: Any = None
 
@@ -97,17 +93,27 @@ def decode(body: bytes, shape: type[T]) -> T:
             repaired = json.dumps(loose, ensure_ascii=False).encode(errors="replace")
             return msgspec.json.decode(repaired, type=shape, strict=False)
     except (ValueError, RecursionError) as error:
-        raise Transient(f"the reply cannot be read ({error}): {body[:10_000].decode(errors='replace')}") from None
+        raise Unreadable(f"the reply cannot be read ({error}): {body[:10_000].decode(errors='replace')}") from None
 
 
-def read_completion(body: bytes) -> Completion:
-    """A completion that holds at least one choice, in order, and none that failed."""
-    completion = decode(body, Completion)
-    choices = completion.choices or []
-    completion.choices = sorted((c for c in choices if not c.failed), key=lambda choice: choice.index or 0)
-    if completion.choices:
-        return completion
-    if error := completion.error or next((choice.error for choice in choices if choice.error), None):
-        code = error.get("code") if isinstance(error, dict) else None
-        raise failure(code if isinstance(code, int) and code >= 400 else 200, json.dumps({"error": error}))
-    raise Transient(f"generation ended with '{choices[0].finish_reason}'" if choices else "the reply has no choices")
+class Events:
+    """Splits a stream of server-sent events into their data. The SDK's decoder takes ten times as long."""
+
+    def __init__(self) -> None:
+        self._line: list[bytes] = []
+        self._data = b""
+
+    def feed(self, received: bytes) -> list[bytes]:
+        *lines, rest = received.split(b"\n")
+        if lines and self._line:
+            lines[0], self._line = b"".join([*self._line, lines[0]]), []
+        if rest:
+            self._line.append(rest)
+        events = []
+        for line in lines:
+            if line.startswith(b"data:"):
+                self._data += line[5:]
+            elif self._data and not line.strip():
+                events.append(self._data.strip())
+                self._data = b""
+        return events
