@@ -72,7 +72,7 @@ def test_the_commands_printed_for_a_model_without_logprobs_can_be_pasted(tmp_pat
     with MockServer(lambda request, seed: f"```\n{seed % 9}\n```", logprobs=False) as server:
         arguments = "run", "clock_time", "--model", "openai/mock", "--base-url", server.url, "--samples", "8"
         refusal = dme(*arguments, "--out", tmp_path / "my run", status=2).stderr
-        assert server.stats()["requests"] == 1
+        assert all(request.is_probe for request in server.requests)
         archive, scorer = [shlex.split(line)[1:] for line in refusal.splitlines() if line.startswith("  dme ")]
         assert dme_json(*archive)["samples"] == 8
         scored = dme_json(*scorer, "--out", tmp_path / "scored", "--set", "scorer.threads=1")

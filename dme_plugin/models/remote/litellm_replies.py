@@ -37,7 +37,8 @@ async def read_stream(stream: Any, received: Received) -> None:
                 completion.usage = None  # its own guess, from the visible text
             received.add(completion)
     finally:
-        seen = stream.received_finish_reasons or {0: stream.received_finish_reason or stream.intermittent_finish_reason}
+        only = {0: stream.received_finish_reason or stream.intermittent_finish_reason}
+        seen = getattr(stream, "received_finish_reasons", None) or only
         reasons = {index: original.get(index, each) if each == "stop" else each for index, each in seen.items()}
         received.add(Completion([Choice(index, finish_reason=reason) for index, reason in reasons.items()]))
         await stream.aclose()
