@@ -17,8 +17,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import paths, scratch, server, startup, wire
+from .affinity import Cores
 from .clock import Clock
-from .cores import Cores
 from .sockets import Sockets
 from .stacks import Stacks
 from .tree import adopt_orphans, tree_of

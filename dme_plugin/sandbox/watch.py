@@ -5,8 +5,8 @@ import signal
 import time
 
 from . import job, machine, scratch
+from .affinity import Cores
 from .clock import Clock
-from .cores import Cores
 from .feedback import clip
 from .stacks import Stacks, where
 from .tree import Tree

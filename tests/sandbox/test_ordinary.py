@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from dme_plugin.sandbox import Allow, Sandbox, SandboxSettings
+from dme_plugin.sandbox import Allow, Sandbox, SandboxSettings, affinity
 from tests.sandbox.support import run_scripts
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="isolation needs Linux")
@@ -113,19 +113,17 @@ def test_a_job_sees_its_share_of_the_cores():
 
 
 def test_jobs_of_different_pools_get_different_cores(monkeypatch, tmp_path):
-    from dme_plugin.sandbox import cores
-
-    monkeypatch.setattr(cores, "_CLAIM", f"\0{tmp_path.name}-{os.getpid()}")  # apart from other tests' jobs
+    monkeypatch.setattr(affinity, "_CLAIM", f"\0{tmp_path.name}-{os.getpid()}")  # apart from other tests' jobs
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)))
     monkeypatch.setattr(os, "sched_setaffinity", lambda pid, chosen: given.extend(chosen))
-    given, lanes = [], [cores.Cores(2, True) for _ in range(8)]
+    given, lanes = [], [affinity.Cores(2, True) for _ in range(8)]
     for lane in lanes:
         lane.assign(1)
     assert sorted(given[:8]) == sorted(given[8:]) == list(range(8))
 
     idle = iter([dict.fromkeys(range(8), 0), {core: core not in given[:2] for core in range(8)}])
-    monkeypatch.setattr(cores, "_idle_seconds", idle.__next__)
-    monkeypatch.setattr(cores.random, "random", lambda: 0)
+    monkeypatch.setattr(affinity, "_idle_seconds", idle.__next__)
+    monkeypatch.setattr(affinity.random, "random", lambda: 0)
     lanes[0].review([os.getpid()], 0, 0)
     lanes[0].review([os.getpid()], 1, 1)  # it got half of its two cores, and the others were idle
     assert set(given[16:]).isdisjoint(given[:2])
