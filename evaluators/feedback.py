@@ -12,6 +12,7 @@ PASSING = ("timeout", "crash", "memory")  # failures that may not recur
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _SECRETS = re.compile(r"\bsk-[\w-]{16,}|[A-Za-z0-9]{32,}|(?i:(?:password|token|secret|api_key)[=:]\s*\S+)")
 _SCRATCH = re.compile(r"(?<![^\s\"'(])/[^\s\"']*/dme-\w+/job/")  # its name differs from run to run
+_MENTION = re.compile(r"(?m)^(?!.*(?:Error|denied|named)|'\w+'$).*$")
 _TAIL_LINES, _TAIL_CHARACTERS = 10, 600
 _LIBRARIES = "numpy scipy numba jax torch sklearn sympy mpmath networkx cvxpy ortools pulp highspy pandas joblib"
 
@@ -58,6 +59,11 @@ def output_tail(result: Result, sandbox: Sandbox) -> str:
     streams = {"output": result.stdout, "stderr": "" if result.status in ("exit", "crash") else result.stderr}
     tails = {name: _tail(sandbox.redact(text[-20 * _TAIL_CHARACTERS :])) for name, text in streams.items()}
     return lines(*(f"The end of its {name}:\n{tail}" for name, tail in tails.items() if tail))
+
+
+def denial(message: str, sandbox: Sandbox) -> str:
+    """The grant that a failure calls for. A variable's name counts only as an error, not where it is just printed."""
+    return sandbox.denial(_MENTION.sub(lambda line: line[0].replace("'", ""), message))
 
 
 def without_output(feedback: str) -> str:

@@ -1,5 +1,6 @@
 """Finds what candidates must not read in a folder: runs, stored keys and problem files."""
 
+import glob
 import os
 import re
 from collections.abc import Iterable
@@ -18,7 +19,7 @@ _VALUE = rb"""(?:\\?["'][^\s"'$<{]{4,}\\?["']|(?=[\w+/-]*[\d-])[\w+/=-]{8,}(?![\
 _LITERAL = re.compile(rb"""%s\\?["']?[ \t]{0,20}[:=>]\s{0,20}%s""" % (_NAME, _VALUE))
 _NAMELESS = re.compile(rb"\b(?:sk-(?=[\w-]{0,40}\d)[\w-]{20,}|hf_[a-z0-9]{30,})|private key-----")
 _HINTS = b"key", b"token", b"secret", b"sk-", b"hf_"
-_SCANNED_BYTES = 2**22
+_HEAD_BYTES, _SETTINGS_BYTES = 2**18, 2**22  # read of any file, and of one that holds settings
 
 
 def survey(folder: Path, hidden: Iterable[Path]) -> tuple[list[Path], set[Path]]:
@@ -33,12 +34,22 @@ def survey(folder: Path, hidden: Iterable[Path]) -> tuple[list[Path], set[Path]]
     return files, private
 
 
-def hidden_among_grants(context: EvaluatorContext, allow: Allow) -> list[Path]:
-    """The context's hidden paths, and what is private where the problem's folder is readable, unless it is named."""
-    folder = context.folder
-    granted = [folder] if within(folder, allow.read) else [path for path in allow.read if folder in path.parents]
-    private = {path for each in granted for path in survey(each, context.hidden)[1]}
-    return [*context.hidden, *(path for path in private - {*allow.read} if not within(path, allow.write))]
+def hidden_among_grants(context: EvaluatorContext, allow: Allow, strict: bool = False) -> list[Path]:
+    """The context's hidden paths, and what is private where the problem's folder is granted, unless it is named.
+
+    Hiding narrows a grant to write, so it happens there only if `strict`.
+    """
+    folder, grants = context.folder, [*allow.read, *allow.write * strict]
+    granted = [folder] if within(folder, grants) else [path for path in grants if folder in path.parents]
+    private = {path for each in granted for path in survey(each, context.hidden)[1]} - {*grants}
+    return with_bytecode([*context.hidden, *(path for path in private if strict or not within(path, allow.write))])
+
+
+def with_bytecode(paths: Iterable[Path]) -> list[Path]:
+    """A module's cached bytecode would give it away."""
+    paths = list(paths)
+    caches = (path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*") for path in paths if path.suffix == ".py")
+    return [*paths, *(path for cache in caches for path in cache)]
 
 
 def within(path: Path, folders: Iterable[Path]) -> bool:
@@ -57,9 +68,8 @@ def _is_private(path: Path) -> bool:
     if not os.path.isfile(path):
         return False
     with suppress(OSError), path.open("rb") as file:
-        head = file.read(2**16)
-        is_text = b"\0" not in head or head.startswith((b"\xff\xfe", b"\xfe\xff"))  # UTF-16
-        text = (head + file.read(_SCANNED_BYTES * is_text)).replace(b"\0", b"").lower()
+        size = _SETTINGS_BYTES if _SETTINGS.search(path.name) else _HEAD_BYTES
+        text = file.read(size).replace(b"\0", b"").lower()  # which serves for UTF-16 too
         if _SETTINGS.search(path.name) and (_ANY_VALUE.search(text) or _is_problem(path, text)):
             return True
         return any(hint in text for hint in _HINTS) and bool(_LITERAL.search(text) or _NAMELESS.search(text))

@@ -39,7 +39,8 @@ class Strikes:
 def code_of(path: Path) -> str:
     """A script without its comments, and nothing for any other file."""
     with suppress(OSError), path.open("rb") as file:
-        if path.suffix in _SCRIPTS and b"\0" not in (data := file.read(2**22)):
+        if path.suffix in _SCRIPTS and (path.suffix or file.peek(2).startswith(b"#!")):
+            data = file.read(2**22)
             with suppress(SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
                 if path.suffix == ".py":
                     return re.sub(r'(?ms)^ *""".*?"""$', "", ast.unparse(ast.parse(data)))  # which are docstrings

@@ -19,7 +19,7 @@ from ..imports import import_ahead, leading_imports
 from ..metrics import as_score
 from ..tracing import tracer
 from . import scoring
-from .slots import Slot
+from .slots import Slot, slot
 
 SUBMITTED, BEST = ".dme-submitted", ".dme-best"
 READY = re.compile(r"\0ready after (\d+\.\d+)\n")
@@ -81,9 +81,8 @@ def _job() -> dict[str, Any]:
     return dict(json.loads(os.environ.get(_JOB, "{}")))
 
 
-@cache
 def _slot(name: str) -> Slot:
-    return Slot(os.path.join(_job()["folder"], name), _job()["limit"])
+    return slot(os.path.join(_job()["folder"], name), _job()["limit"])
 
 
 @cache

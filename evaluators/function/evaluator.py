@@ -17,7 +17,7 @@ from dme_plugin.sandbox import Result, Sandbox, from_plain, to_plain
 from .. import feedback, tracing
 from ..dependencies import Dependencies
 from ..feedback import lines
-from ..private import hidden_among_grants, within
+from ..private import hidden_among_grants, with_bytecode, within
 from . import candidate, slots
 from .runner import runner_files
 from .settings import FunctionSettings
@@ -52,8 +52,8 @@ class FunctionEvaluator(Evaluator):
             text = (
                 f"Your program must define `{name}(start)`, and has {limit}. `start` is the value that the program you "
                 "are changing arrived at, or None if there is none; improve on it or start afresh. Two functions are "
-                "already defined: `time_left()` gives the seconds that remain, and `submit(value)` is a cheap way to "
-                "save your best so far. If the program is stopped, fails or returns None, the last value that it "
+                "already defined: `time_left()` gives the seconds that remain, and `submit(value)` saves your best "
+                "so far, and is cheapest for a NumPy array. If the program is stopped, fails or returns None, the last value that it "
                 "submitted is scored."
             )
         else:
@@ -98,7 +98,7 @@ class FunctionEvaluator(Evaluator):
         """With inputs the product is the function itself, which needs nothing to run."""
         if self.settings.inputs:
             return {}
-        return runner_files(program, start, self.settings, self._verifier.reference, self._sign)
+        return runner_files(program, start, self.settings, self._verifier.reference, self.context)
 
     def verify(self, value: object) -> Outcome:
         return with_metrics(self._verifier.score_here(value))
@@ -115,13 +115,10 @@ class FunctionEvaluator(Evaluator):
         target, name = f"{candidate.__name__}:{target}", self.settings.function
         ran = await self._sandbox.call(target, text, name, *arguments, collect=[tracing.LOG, *kept])
         self._granted.update(ran.files.get(tracing.LOG, b""))
-        if ready := candidate.READY.search(ran.stdout):
-            seconds = max(ran.seconds - float(ready[1]), 1e-6)
-            return replace_fields(ran, seconds=seconds, stdout=ran.stdout[ready.end() :])
         return ran
 
     def _failure(self, text: str, ran: Result) -> Outcome:
-        denied = text == self.context.initial and self._sandbox.denial(ran.feedback)
+        denied = text == self.context.initial and feedback.denial(ran.feedback, self._sandbox)
         return Outcome("denied" if denied else ran.status, feedback=feedback.account(ran, self._sandbox))
 
     async def _score(self, data: bytes, text: str, ran: Result, argument: bytes | None = None) -> tuple[Outcome, str]:
@@ -130,7 +127,11 @@ class FunctionEvaluator(Evaluator):
         return replace(outcome, exact=exact and outcome.score is not None), form
 
     async def _evaluate_once(self, text: str, argument: bytes | None) -> tuple[Outcome, Result]:
-        ran = await self._run("call", text, argument, "seconds" in self._verifier.asks)
+        timed = "seconds" in self._verifier.asks
+        ran = await self._run("call", text, argument, timed)
+        if timed and (ready := candidate.READY.search(ran.stdout)):
+            seconds = max(ran.seconds - float(ready[1]), 1e-6)
+            ran = replace_fields(ran, seconds=seconds, stdout=ran.stdout[ready.end() :])
         if ran.status != "ok":
             return self._failure(text, ran), ran
         return (await self._score(ran.data, text, ran, argument))[0], replace_fields(ran, data=b"")
@@ -209,16 +210,15 @@ class FunctionEvaluator(Evaluator):
 
     def _hidden_paths(self) -> list[Path]:
         settings, allow = self.settings, self.settings.allow
-        hidden = hidden_among_grants(self.context, allow)
+        hidden = hidden_among_grants(self.context, allow, strict=bool(settings.inputs))
         if self._shared:
             return [path for path in hidden if path in self.context.hidden or path not in self._verifier.code]
-        if settings.inputs:
-            problems = [path for suffix in ("yaml", "yml") for path in self.context.folder.glob(f"*.{suffix}")]
-            named = {*allow.read} - {self._verifier.reference.file}
-            sources = [*self._verifier.code, *(path for path in problems if within(path, allow.write))]
-            return [*hidden, *(path for path in sources if path not in named)]
+        if settings.inputs:  # a helper that is granted by name is meant for candidates too
+            sources = {*self._verifier.sources, *{*self._verifier.code} - {*allow.read}}
+            return [*hidden, *with_bytecode(sources), self.context.folder / ".git"]
         file = self._verifier.reference.file
-        return [*hidden, file] if file and not within(file, allow.write) else hidden  # hiding would narrow that grant
+        kept = file and not within(file, allow.write)  # hiding it would narrow that grant
+        return [*hidden, *with_bytecode([file])] if file and kept else hidden
 
     def _make_sandbox(self) -> Sandbox:
         settings, reference = self.settings, self._verifier.reference

@@ -79,6 +79,8 @@ def run() -> None:
 
 
 def main() -> None:
+    with suppress(OSError):
+        os.chdir(PLAN["folder"])  # where the problem's relative paths start
     with tempfile.TemporaryDirectory() as folder:
         timeout = PLAN["timeout"]
         deadline = time.time() + timeout - min(1.0, 0.03 * timeout)

@@ -6,6 +6,7 @@ import pickle
 import zipfile
 from pathlib import Path
 
+from dme_plugin import EvaluatorContext
 from dme_plugin.sandbox import from_plain
 
 from .settings import FunctionSettings, Reference
@@ -14,7 +15,7 @@ _BOUNDS = f"{__package__}".replace(".function", ".bounds")
 
 
 def runner_files(
-    program: str, start: bytes | None, settings: FunctionSettings, verifier: Reference, sign: int
+    program: str, start: bytes | None, settings: FunctionSettings, verifier: Reference, context: EvaluatorContext
 ) -> dict[str, bytes]:
     files = {}
     if start is not None:
@@ -29,7 +30,8 @@ def runner_files(
         "shared": settings.share_verifier,
         "warm_start": settings.warm_start,
         "timeout": settings.timeout,
-        "sign": sign,
+        "sign": -1 if context.goal == "minimize" else 1,
+        "folder": str(context.folder) if verifier.file else "",
     }
     entries = "".join(f"    {json.dumps(key)}: {value!r},\n" for key, value in plan.items())
     script = Path(__file__).with_name("run_best.py").read_text().replace("Any] = {}", f"Any] = {{\n{entries}}}", 1)

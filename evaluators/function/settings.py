@@ -1,5 +1,7 @@
 """The `function` evaluator's settings."""
 
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -52,3 +54,13 @@ class Reference(NamedTuple):
     @property
     def file(self) -> Path | None:
         return Path(self.source) if self.source.endswith(".py") else None
+
+    def locate(self) -> Path | None:
+        """Its file, also for a module, which is found without being imported."""
+        if self.file:
+            return self.file
+        top, *inner = self.source.split(".")
+        spec = find_spec(top) if top.isidentifier() else None
+        for part in inner:
+            spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+        return Path(spec.origin) if spec and spec.origin and spec.has_location else None

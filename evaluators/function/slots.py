@@ -22,6 +22,24 @@ _LENGTH = struct.Struct("=Q")
 _FLOAT = b"\xcb"  # MessagePack's tag, before eight bytes
 
 
+_lock = threading.RLock()
+_slots: dict[str, "Slot"] = {}
+
+
+def _renew_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)  # another thread may have held it
+
+
+def slot(path: str, limit: int) -> "Slot":
+    """One for each process, as closing a second would release the first's lock on the file."""
+    with _lock:
+        return _slots.get(path) or _slots.setdefault(path, Slot(path, limit))
+
+
 def file_names(name: str) -> list[str]:
     return [f"{name}.{number}" for number in range(3)]
 
@@ -40,8 +58,6 @@ class Slot:
         self._files = [os.open(name, os.O_RDWR | os.O_CREAT, 0o600) for name in file_names(path)]
         self._maps: dict[int, mmap.mmap] = {}
         self._prefix: tuple[object, bytes] = None, b""
-        self._reset_lock()
-        os.register_at_fork(after_in_child=self._reset_lock)
 
     def rank(self) -> float:
         """That of the value held, as far as this process knows."""
@@ -53,7 +69,7 @@ class Slot:
         pieces = self._encode(value)
         if (size := sum(map(len, pieces))) > self._limit:
             raise NotPlain(f"the value takes {size:,} bytes, and `result_size` is {self._limit:,}")
-        with self._lock:
+        with _lock:
             fcntl.lockf(self._files[0], fcntl.LOCK_EX)  # unlike a semaphore, it ends with its process
             try:
                 head = self._map(0, _HEAD.size)
@@ -67,9 +83,6 @@ class Slot:
                     head[8:] = struct.pack("=d", rank)
             finally:
                 fcntl.lockf(self._files[0], fcntl.LOCK_UN)
-
-    def _reset_lock(self) -> None:
-        self._lock = threading.RLock()
 
     def _map(self, number: int, size: int) -> mmap.mmap:
         if len(self._maps.get(number, b"")) < size:

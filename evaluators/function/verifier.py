@@ -44,8 +44,13 @@ class Verifier:
         files = [each.file for each in (self.reference, self._inputs) if each and each.file]
         return list(dict.fromkeys(path for file in files for path in (file, *local_imports(file))))
 
+    @cached_property
+    def sources(self) -> list[Path]:
+        """Where the verifier and the inputs are defined, be it in a file or a module."""
+        return [path for each in (self.reference, self._inputs) if each and (path := each.locate())]
+
     async def start(self) -> None:
-        check_variables(self.code, self._settings.allow)
+        check_variables({*self.code, *self.sources}, self._settings.allow)
         # Compiled libraries open these, which no audit hook sees.
         named = [(file.parent, name) for file in self.code for name in _COMPILED_FORMATS.findall(code_of(file))]
         self._dependencies.add([*self.code, *((folder / name).resolve() for folder, name in named)])
@@ -141,8 +146,8 @@ class Verifier:
     def _is_certain_fault(self, checked: Check, data: bytes) -> bool:
         if checked.trouble != "missing" or not checked.subject or _comes_from(checked.subject, data):
             return checked.trouble == "machine"
-        name = re.escape(checked.subject)
-        return any(re.search(rf"""["'/]{name}["']|\b(?:import|from) +{name}\b""", code_of(file)) for file in self.code)
+        name, files = re.escape(checked.subject), {*self.code, *self.sources}
+        return any(re.search(rf"""["'/]{name}["']|\b(?:import|from) +{name}\b""", code_of(file)) for file in files)
 
     def _advice(self, checked: Check) -> str:
         cure = "Free space on that disk, or mend it" if checked.trouble == "machine" else "Mend that"

@@ -18,7 +18,7 @@ from ..setups import Strikes, check_variables
 from .folder import TaskFolder
 
 _TRIAL_SECONDS = 5.0
-_ERROR_LINE = re.compile(r"Permission denied|KeyError|No module named|unreachable|gaierror|resol|not supported|CUDA")
+_ERROR_LINE = re.compile(r"Permission denied|KeyError|No module named|is unreachable|gaierror|resolution|not resolve")
 _DENIED_PATH = re.compile(r"denied access to (/\S+);")
 _NO_MODULE = re.compile(r"No module named '(\w+)'")
 _NO_FILE = re.compile(r"No such file or directory: '(/[^'\n]+)'")
@@ -110,7 +110,8 @@ class TaskEvaluator(Evaluator):
         if outcome.score is None and (fault := self._fault(outcome, text)):
             raise InputError(fault)
         if hint := self._denial(outcome, result):
-            outcome = Outcome("denied", feedback=feedback.lines(outcome.feedback.replace(hint, "").strip(), hint))
+            said = feedback.lines(outcome.feedback.replace(hint, "").strip(), hint)
+            outcome = Outcome("denied", feedback=said, details=outcome.details)
             denied = _DENIED_PATH.search(hint)
             if not text or (denied and not trusted and self._is_evaluators(os.path.basename(denied[1]), text)):
                 advice = advice or f"the evaluator cannot run: {hint}"
@@ -152,7 +153,7 @@ class TaskEvaluator(Evaluator):
         errors = [line for line in printed.splitlines() if _ERROR_LINE.search(line)] * (not outcome.score)
         reported = feedback.without_output(outcome.feedback) if outcome.score is None else str(returned or "")
         for message in reported, *errors[-20:]:
-            hint = self._sandbox.denial(message)
+            hint = feedback.denial(message, self._sandbox)
             denied = _DENIED_PATH.search(hint)
             if hint and (outcome.score is None or not denied or os.path.exists(os.path.dirname(denied[1]))):
                 return hint

@@ -11,7 +11,7 @@ from dme_plugin import EvaluatorContext, InputError
 from dme_plugin.sandbox import Allow
 
 from ..imports import local_imports
-from ..private import survey, within
+from ..private import survey, with_bytecode, within
 from ..setups import code_of
 
 _LOGS = "readme*", "*.log", "nohup.out", "slurm-*.out"  # these change during a run
@@ -45,7 +45,7 @@ class TaskFolder:
         words = {folder / word for folder in folders for word in re.findall(r"[\w.-][\w./-]*", command)}
         # What has to run cannot be hidden, and nor is what the user has granted by name.
         needed = {*self.code, *(path for path in words if code_of(path) and path.name[0] != ".")}
-        self.hidden = [*context.hidden, *private - {*allow.read, *allow.write, *needed}]
+        self.hidden = with_bytecode([*context.hidden, *private - {*allow.read, *allow.write, *needed}])
         found = [*(path for files, _ in surveys for path in files), *(private - {*self.hidden})]
         self._readable = sorted({path for path in found if _is_input(path) and self.holds(path)})
 

@@ -148,7 +148,7 @@ class TestsEvaluator(Evaluator):
         else:
             kind = _FAILURES.get(result.status, "Runtime error")
             failure = f"{kind}.\n{self._show(case)}\n{self._cause(result)}"
-            return Trial(failure, result.status, result.seconds, self._sandbox.denial(result.feedback))
+            return Trial(failure, result.status, result.seconds, feedback.denial(result.feedback, self._sandbox))
         return Trial(wrong and f"Wrong answer.\n{self._show(case)}\n{wrong}", "ok", result.seconds)
 
     def _cause(self, result: Result) -> str:

@@ -1,3 +1,4 @@
+import py_compile
 from itertools import pairwise
 
 import pytest
@@ -47,12 +48,13 @@ def test_a_candidate_reads_no_problem_file_inputs_verifier_or_key(tmp_path):
     }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
+    bytecode = py_compile.compile(tmp_path / "cases.py")
     settings = {"inputs": "cases.py:make", "allow": Allow(read=(tmp_path,))}
     evaluator = make(tmp_path, "score = float", {"hidden": (tmp_path / "held.txt",)}, **settings)
-    texts = [f"def solve(x): return len(open('{tmp_path / name}').read())" for name in ["score.py", *files]]
+    texts = [f"def solve(x): return len(open('{tmp_path / name}').read())" for name in ["score.py", bytecode, *files]]
     typed = "import os\ndef solve(x):\n    assert not os.path.lexists('held.txt')\n"
     typed += "    return repr(x) == '(array([1, 1], dtype=int8), {3: 4})'"
-    assert [each.score for each in evaluate(evaluator, *texts, typed)] == [None] * 6 + [1, 1]
+    assert [each.score for each in evaluate(evaluator, *texts, typed)] == [None] * 7 + [1, 1]
     assert {path.name for path in evaluator.files()} == {"score.py", "cases.py", "helper.py", "data.txt"}
 
 
@@ -70,6 +72,17 @@ def test_time_cannot_be_forged_or_moved_to_import(tmp_path):
     *slow, imported = evaluate(evaluator, *texts, early)
     assert all(each.score >= 0.2 for each in slow)
     assert imported.metrics == {"value": 1} and "ready" not in imported.feedback
+
+
+def test_an_installed_verifier_is_unreadable_too(tmp_path, monkeypatch):
+    (package := tmp_path / "site-packages/judging").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    (package / "rules.py").write_text("score = float\ncases = [1]")
+    monkeypatch.syspath_prepend(package.parent)
+    evaluator = make(tmp_path, verifier="judging.rules:score", inputs="judging.rules:cases")
+    texts = [f"def solve(x): return len(open('{package / name}').read())" for name in ("__init__.py", "rules.py")]
+    assert [each.score for each in evaluate(evaluator, *texts)] == [0, None]
+    assert evaluator.files() == [package / "rules.py"]
 
 
 @pytest.mark.parametrize(

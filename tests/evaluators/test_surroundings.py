@@ -195,6 +195,8 @@ def test_a_set_up_that_cannot_score_stops_first_and_its_advice_works(tmp_path, m
 def test_a_program_that_is_merely_wrong_stops_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("FAST_MODE", "1")
     wrong = ["import not_installed", "open('/no/such.txt')", "print(\"mode: 'FAST_MODE'\"); 1 / 0", "raise SystemExit"]
+    printing = task(tmp_path, command=["sh", "-c", "cat >&2; exit 1"])
+    assert outcomes(printing, "mode: 'FAST_MODE'")[0].status == "exit"
     problem = task(tmp_path, {"initial.py": wrong[2]}) | {"initial": tmp_path / "initial.py"}
     assert [each.status for each in outcomes(problem, *wrong)] == ["error", "invalid", "error", "invalid"]
 

@@ -86,18 +86,18 @@ def flood(number, done=None):
         submit(np.full(20_000 * number, number))
         if turn == 200: done.release()
 def solve():
-    context = multiprocessing.get_context(METHOD)
+    context = multiprocessing.get_context('fork')
     done = context.Semaphore(0)
     for number in 1, 2: threading.Thread(target=flood, args=(number, done)).start()
     for number in 3, 4: context.Process(target=flood, args=(number, done)).start()
     for _ in range(4): done.acquire()
     os.abort()
 """
-    alone = "import multiprocessing as m\ndef solve():\n    m.Pool(1).apply(submit, ([2],))"
+    alone = "import multiprocessing as m\ndef solve():\n    m.get_context('spawn').Pool(1).apply(submit, ([2],))"
     whole = (
         "def score(value):\n    assert min(value) == max(value) and len(value) in (1, 20_000 * value[0])\n    return 1"
     )
-    found = evaluate(warm(tmp_path, source=whole), text.replace("METHOD", "'fork'"), alone)
+    found = evaluate(warm(tmp_path, source=whole), text, alone)
     assert [outcome.score for outcome in found] == [1, 1]
 
 
