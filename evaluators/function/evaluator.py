@@ -53,8 +53,8 @@ class FunctionEvaluator(Evaluator):
                 f"Your program must define `{name}(start)`, and has {limit}. `start` is the value that the program you "
                 "are changing arrived at, or None if there is none; improve on it or start afresh. Two functions are "
                 "already defined: `time_left()` gives the seconds that remain, and `submit(value)` saves your best "
-                "so far, and is cheapest for a NumPy array. If the program is stopped, fails or returns None, the last value that it "
-                "submitted is scored."
+                "so far, and is cheapest for a NumPy array. If the program is stopped, fails or returns None, the "
+                "last value that it submitted is scored."
             )
         else:
             text = f"Your program must define `{name}()`, which is called without arguments and must return within "
