@@ -24,6 +24,11 @@ class Workdir(msgspec.Struct):
         paths = (path for pattern in ("[!.]*", ".env") for path in folder.glob(pattern))
         return cls(str(folder), [path.name for path in paths if os.path.realpath(path) not in unlinked], unlinked)
 
+    def limit_to_named(self, code: str) -> None:
+        """For unconfined code, whose workers would overwrite each other's files in the folder itself."""
+        if len(self.entries) > _MAX_LINKS:
+            self.entries, self.movable = [name for name in self.entries if name in code], False
+
     def enter(self) -> None:
         if len(self.entries) > _MAX_LINKS and self.movable:
             os.chdir(self.folder)

@@ -106,12 +106,13 @@ def check(verifier: Verifier, data: bytes, extras: Mapping[str, object], keep: b
     return Check(score, notes, metrics, _as_json(value), f"a{'n' * _takes_an(value)} {_form(value)}")
 
 
-def prepare(source: str, name: str, folder: str | None) -> None:
+def prepare(source: str, name: str, folder: str | None, code: str) -> None:
     global _verifier, _workdir
     tracer.install()
     if source.endswith(".py"):
         sys.path.insert(0, os.path.dirname(source))
     _workdir = Workdir.of(Path(folder)) if folder else Workdir("", [], [])
+    _workdir.limit_to_named(code)
     with _workdir.loading():
         _verifier = load_verifier(source, name)
     if file := getattr(sys.modules.get(source), "__file__", None):  # wherever it is installed

@@ -181,8 +181,8 @@ class Verifier:
             result_size=f"{12 * settings.in_bytes('result_size') + 2**24}B",  # JSON is the longer form
             allow=Allow(env=settings.allow.env, gpu=settings.allow.gpu),
         )
-        folder = str(self._folder) if any(each and each.file for each in (self.reference, self._inputs)) else None
-        setup = (f"{scoring.__name__}:prepare", *self.reference, folder)
+        folder = str(self._folder) if self.code else None
+        setup = (f"{scoring.__name__}:prepare", *self.reference, folder, "\n".join(map(code_of, self.code)))
         return Sandbox(limits, mode="none", workers=workers, preload=["numpy"], setup=setup)
 
 

@@ -248,3 +248,10 @@ def test_keys_problem_files_and_hidden_files_are_unreadable(tmp_path):
     found = evaluate(evaluator, *texts, "assert not {'held.csv', 'alias'} & set(os.listdir())")
     assert [each.status for each in found] == ["denied"] * 6 + ["ok"] * 3
     assert not {path.name for path in evaluator.files()} & {*private, "alias"}
+
+
+def test_a_verifier_in_a_crowded_folder_still_writes_to_scratch(tmp_path):
+    write(tmp_path, {f"{number}.txt": "5" for number in range(300)})
+    verifier = "def score(value):\n    open('made', 'w').close()\n    return int(open('7.txt').read())"
+    assert evaluate(make(tmp_path, verifier), *giving(1))[0].score == 5
+    assert not (tmp_path / "made").exists()
