@@ -44,6 +44,7 @@ def test_a_bad_regex_costs_only_itself():
     results = outcomes(texts, matches=("a" * 60 + "!",))
     assert [result.status for result in results] == ["ok", "timeout", "invalid", "timeout", "invalid", "invalid", "ok"]
     assert [result.score for result in results] == [1, None, None, None, None, None, 0]
+    assert all(result.exact for result in results)
 
 
 def test_the_papers_zero_for_a_failure_is_an_option():
