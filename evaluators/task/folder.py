@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatch
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from dme_plugin import EvaluatorContext, InputError
@@ -93,10 +94,11 @@ class TaskFolder:
     def _named_in(self, text: str) -> Iterable[Path]:
         modules = re.findall(r"""(?:-m['", ]+|\b(?:import|from) +)(\w+)""", text)
         words = {*re.findall(r"[\w.-]+", text), *(f"{name}.py" for name in modules)}
-        subfolders = set(re.findall(r"""(?<=["'/\s])([\w-]+)(?=["'/])""", text))
+        subfolders = set(modules) | set(re.findall(r"""(?<=["'/\s])([\w-]+)(?=["'/])""", text))
         endings = set(re.findall(r"[*}](\.\w+)", text)) - {".py"}  # as in *.json and f"{name}.json"
         for path in self._readable:
-            inner = path.parent not in self.folders and path.parent.name in subfolders
+            above = takewhile(lambda parent: parent not in self.folders, path.parents)
+            inner = any(parent.name in subfolders for parent in above)
             if path.name in words or path.suffix in endings or inner:
                 yield path
 

@@ -255,3 +255,10 @@ def test_a_verifier_in_a_crowded_folder_still_writes_to_scratch(tmp_path):
     verifier = "def score(value):\n    open('made', 'w').close()\n    return int(open('7.txt').read())"
     assert evaluate(make(tmp_path, verifier), *giving(1))[0].score == 5
     assert not (tmp_path / "made").exists()
+
+
+def test_before_it_starts_a_task_lists_all_that_another_machine_needs(tmp_path):
+    needed = {"e.py": "from lib.deep import maths\nos.walk('cases')", "lib/deep/maths.py": "", "cases/a/b.json": "1"}
+    problem = task(tmp_path, needed | {"helper.py": "", "start.py": "import helper"}, command="python e.py")
+    files = build_evaluator(resolve(problem | {"initial": tmp_path / "start.py"})).files()
+    assert files == sorted(tmp_path / name for name in [*needed, "helper.py"])
