@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..open_files import room_for
 from ..registry import Kind, registry
 from ..sandbox.settings import cores
 from ..seams.evaluator import Evaluator, EvaluatorContext
@@ -35,6 +36,6 @@ def build_model(
     choice: ModelChoice, concurrency: int, environ: Mapping[str, str], state_dir: Path | None = None
 ) -> Model:
     provider, _, name = choice.name.partition("/")
-    context = ModelContext(name, provider, choice.base_url, concurrency, environ, state_dir)
+    context = ModelContext(name, provider, choice.base_url, room_for(concurrency), environ, state_dir)
     model: Model = build("models", Part(provider, choice.options), context)
     return model

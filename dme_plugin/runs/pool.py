@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 
 from ..config.build import build_model
-from ..open_files import room_for
 from ..seams.model import Capabilities, Model, Sampling
 from ..spec import ModelChoice
 
@@ -17,7 +16,7 @@ class ModelPool:
     def __init__(
         self, concurrency: int, environ: Mapping[str, str] = os.environ, state_dir: Path | None = None
     ) -> None:
-        self._concurrency, self.environ, self._state_dir = room_for(concurrency), environ, state_dir
+        self._concurrency, self.environ, self._state_dir = concurrency, environ, state_dir
         self._models: dict[bytes, Model] = {}
         self._capabilities: dict[tuple[bytes, Sampling, bool], Capabilities] = {}
         self._opening = asyncio.Lock()
