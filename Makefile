@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: run test lint
 
 run: .venv/.local
-	$(BIN)/dme run signed_decimal
+	$(BIN)/dme run signed_decimal --strategy dme
 
 # Two processes of one thread each: torch's threads slow each other down on shared cores.
 test: .venv/.dev

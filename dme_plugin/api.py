@@ -19,6 +19,7 @@ async def arun(
     problem: ProblemSource,
     *,
     out: str | PathLike[str] | None = None,
+    from_run: str | PathLike[str] | None = None,
     observers: Sequence[Observer] = (),
     **settings: Any,
 ) -> Result:
@@ -26,7 +27,8 @@ async def arun(
 
     `settings` are those of `dme run`: `model`, `strategy`, `samples`, `batch`, `beta` and so on.
     """
-    return await start_run(resolve(problem, settings), None if out is None else Path(out), Host(observers))
+    folder, earlier = (None if path is None else Path(path) for path in (out, from_run))
+    return await start_run(resolve(problem, settings), folder, Host(observers), earlier)
 
 
 def run(problem: ProblemSource, **settings: Any) -> Result:

@@ -44,7 +44,7 @@ class StopRun(Exception):
 def suggest(name: str, known: Iterable[str]) -> str:
     """The end of an "unknown name" message: the nearest known name, or else all of them."""
     known = sorted(known)
-    nearest = get_close_matches(name.lower(), known, n=1)
+    nearest = get_close_matches(name[:200].lower(), known, n=1)
     return f"did you mean '{nearest[0]}'?" if nearest else f"expected one of: {', '.join(known) or '(nothing)'}"
 
 

@@ -22,6 +22,7 @@ class Progress:
     sampling: int = 0  # samples that wait for the model
     evaluating: int = 0  # samples that wait for the evaluator
     arriving: int = 0  # tokens so far of the replies under way
+    in_batches: bool = True  # its steps are of `batch` samples
     confirming: bool = False  # the search is over, and its best is being measured
 
     @property

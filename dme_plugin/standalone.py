@@ -1,6 +1,8 @@
 """One part of a search on its own: a strategy, an evaluator, a verifier or a model."""
 
 import os
+import time
+from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -11,12 +13,17 @@ from .config.build import build, build_evaluator, build_model
 from .config.convert import convert
 from .config.problems import ProblemSource
 from .config.resolve import model_choice, resolve
+from .config.revise import revise
 from .errors import InputError
+from .journal.format import FILE_NAME
+from .journal.reader import JournalReader
 from .loop.guards import checked_outcome, naming_plugins
+from .runs.fingerprint import relocate
+from .runs.parts import build_evaluators
 from .seams.evaluator import Outcome
 from .seams.model import Capabilities, Sampling
 from .seams.strategy import Candidate, Goal, Strategy, StrategyContext
-from .spec import Part, Search
+from .spec import Part, RunSpec, Search
 
 _ANY_CONCURRENCY = 2**16  # so that the endpoint's own limit shows
 
@@ -35,30 +42,50 @@ def strategy(
     seed: int = 0,
     goal: Goal = "maximize",
     initial: Candidate | None = None,
+    budget: int | None = None,
     **options: Any,
 ) -> Strategy:
     """One chain of a strategy, for a pipeline that keeps its own loop and calls `ask` and `tell`."""
     search = convert({"batch": batch, "beta": beta}, Search)
     if goal not in ("maximize", "minimize"):
         raise InputError(f"goal: expected 'maximize' or 'minimize', not {goal!r}")
-    context = StrategyContext(Random(f"{seed}/0"), search.batch, search.beta, goal, initial)
+    context = StrategyContext(Random(f"{seed}/0"), search.batch, search.beta, goal, initial, budget=budget)
     made: Strategy = build("strategies", Part(name, options), context)
     return made
 
 
 @naming_plugins()
-def evaluate(problem: ProblemSource, text: str, **settings: Any) -> Outcome:
-    """Score one candidate, in the sandbox."""
-    evaluator = build_evaluator(resolve(problem, {"workers": 1}, settings))
+def evaluate(problem: ProblemSource, text: str | None = None, **settings: Any) -> Outcome:
+    """Score one candidate, in the sandbox. With no text, run the best of a run's folder again, from its start."""
+    start, hidden = None, tuple[Path, ...]()
+    if text is None:
+        spec, text, start = _best_of(Path(str(problem)))
+        spec, hidden = revise(spec, settings), (Path(str(problem)).resolve(),)
+    else:
+        spec = resolve(problem, {"workers": 1}, settings)
+    evaluator = build_evaluators(spec, hidden)[0]
+    program = text.strip() if evaluator.one_line else text
 
     async def once() -> Outcome:
         try:
             await evaluator.start()
-            return checked_outcome(await evaluator.evaluate(text.strip() if evaluator.one_line else text))
+            began = time.monotonic()
+            outcome = await (evaluator.evaluate_from(program, start) if start else evaluator.evaluate(program))
+            return checked_outcome(outcome, time.monotonic() - began)
         finally:
             await evaluator.aclose()
 
     return blocking(once())
+
+
+def _best_of(run_dir: Path) -> tuple[RunSpec, str, bytes | None]:
+    if not os.path.isfile(run_dir / FILE_NAME):
+        raise InputError(f"{run_dir}: is not a run's folder, so name a candidate's file after it")
+    with JournalReader(run_dir) as journal:
+        if not (best := journal.best()):
+            raise InputError(f"{run_dir}: the run has no valid candidate")
+        spec = relocate(journal.spec, journal.origin, run_dir)
+        return spec, best.text, journal.blob(best.start.key) if best.start else None
 
 
 @naming_plugins()

@@ -5,5 +5,6 @@ evaluator:
   kind: regex
   feedback: false  # as in the paper, examples outside the description stay hidden
 search:
+  strategy: dme
   batch: 64
   samples: 10240

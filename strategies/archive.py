@@ -1,95 +1,149 @@
-"""Resamples parents from everything seen, by reward over how often each behaviour was visited."""
+"""Resamples parents from everything seen, by reward over how often each was tried."""
 
+import math
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
-import numpy as np
 from msgspec import Meta
-from numpy.typing import NDArray
 
-from dme_plugin import Candidate, Count, NonNegative, Request, Settings, Strategy, StrategyContext
+from dme_plugin import (
+    Candidate,
+    Evaluate,
+    Needs,
+    NonNegative,
+    Propose,
+    Request,
+    Strategy,
+    StrategyContext,
+)
 
-from .behaviours import WorkingSet
-from .chain import children_of, scored
-from .walk import Walk
+from .behaviours import Behaviours, BehaviourSettings
+from .chain import scored, unanswerable
+from .lines import Line, Lines
+from .moves import Moves
 
-_FAILURE_BOOST = 5.0
-_FAILURE_RATE_STEP = 0.02
+_REQUESTS = 64  # a budget is spread over at least so many, if it allows
+_ROUNDS = 24  # and over so many that wait for each other
+_OPENING = 16  # the part of the budget that goes first, to fresh attempts
+_SHARES = {"improve": 1.0, "combine": 0.4, "diverge": 0.7, "fresh": 0.5}
+_MODEST = 500  # samples
+_RERUN_PLACES = 4
+_DWINDLING = 0.1  # of a program's first gain: less than this, and it has done what it can
 
-Merits = NDArray[np.floating[Any]]
 
-
-class ArchiveSettings(Settings, frozen=True):
-    case_pressure: NonNegative = 200.0
-    rank_pressure: NonNegative = 200.0
-    visit_penalty: NonNegative = 2.0
-    behaviours: Count = 256
-    members: Count = 32
-    patience: Annotated[int, Meta(ge=0)] = 32
+class ArchiveSettings(BehaviourSettings, frozen=True):
+    patience: Annotated[int, Meta(ge=0)] = 8
+    reruns: NonNegative = 1.0
 
 
 class Archive(Strategy):
-    """Picks parents from the whole run, by the cases they pass and how seldom they were tried. Needs no log-probs."""
+    """Keeps several lines alive, and shares its budget among the moves that pay. Needs no log-probs."""
 
     settings: ArchiveSettings
 
     def __init__(self, settings: ArchiveSettings, context: StrategyContext) -> None:
         super().__init__(settings, context)
-        self._set = WorkingSet(settings.behaviours, settings.members, context.rng)
-        self._failure_rates = np.zeros(0)
-        self._walk = Walk(settings.patience, context.batch)
-        self._add(scored([context.initial] if context.initial else [], context))
+        known = context.earlier or tuple(filter(None, [context.initial]))
+        self._starts = [each for each in known if each.id <= 0]
+        self._behaviours = Behaviours(settings, context.rng)
+        self._lines = Lines(scored(known, context))
+        for reward, candidate in scored(known, context):
+            self._behaviours.add(reward, candidate)
+        self._moves = Moves()
+        self._open: list[tuple[Request, Line | None]] = []
+        self._reruns: list[tuple[Line, Candidate]] = []
+        self._asked, self._rerun_count = context.spent, 0
+        self._since_record = 0
 
-    @property
-    def _has_cases(self) -> bool:
-        return len(self._failure_rates) > 0
+    def needs(self) -> Needs:
+        return Needs(memory=True, in_batches=False)
 
     def gains_by_waiting(self) -> bool:
-        # On one score most batches improve on their parent, so a second batch of the same parent adds little.
-        return bool(self._set.behaviours) and not self._has_cases
+        # Samples in flight cannot learn from each other. With cases, a large budget has room for many.
+        most = max(2, self.context.budget // _ROUNDS) if self.context.budget else math.inf
+        most = most if self._behaviours.have_cases else min(most, self.context.batch)
+        return sum(request.n for request, _ in self._open if isinstance(request, Propose)) >= most
+
+    def wants_evaluation(self) -> bool:
+        return bool(self._reruns)
 
     def ask(self) -> Request:
-        parent = None if self._has_cases else self._walk.ask()
-        parent = parent or (self._parent() if self._set.behaviours else self.context.initial)
-        return children_of(parent, self.context.batch)
+        if self._reruns:
+            line, candidate = self._reruns.pop(0)
+            self._open.append((again := Evaluate(candidate), line))
+            return again
+        budget, rng = self.context.budget, self.context.rng
+        n = min(self.context.batch, max(1, budget // _REQUESTS)) if budget else self.context.batch
+        move = self._move()
+        line: Line | None = None
+        if move == "fresh":
+            parents = tuple(rng.sample(self._starts, 1)) if self._starts else ()
+        elif self._behaviours.have_cases:
+            parents = (self._behaviours.parent(),)
+        else:
+            line = self._lines.pick(rng, self._progress, self.settings.visit_penalty / 2, n)
+            parents = (line.head,)
+        others = [other.head for other in self._lines.ranked if line and other is not line] * (move == "combine")
+        request = Propose(n, parents, move=move, examples=tuple(others[:2]))
+        self._open.append((request, None if move == "diverge" else line))
+        self._asked += n
+        return request
 
     def tell(self, request: Request, results: Sequence[Candidate]) -> None:
-        self._add(children := scored(results, self.context))
-        if not self._has_cases:
-            self._walk.tell(children)
+        at = next((at for at, (asked, _) in enumerate(self._open) if asked is request), None)
+        line = None if at is None else self._open.pop(at)[1]
+        if isinstance(request, Propose) and request.parent and unanswerable(results):
+            self._behaviours.drop(request.parent)
+            self._lines.drop(line)
+        places = [self._add(reward, child, line, request) for reward, child in scored(results, self.context)]
+        if isinstance(request, Propose):
+            self._since_record = 0 if 0 in places else self._since_record + len(results)
+            failed = [None] * (len(results) - len(places))
+            self._moves.credit(request.move, [*places, *failed], max(32, (self.context.budget or 0) / 4))
 
-    def _add(self, candidates: Sequence[tuple[float, Candidate]]) -> None:
-        for reward, candidate in candidates:
-            self._set.add(reward, candidate)
-        if new_cases := self._set.results.shape[1] - len(self._failure_rates):
-            self._failure_rates = np.pad(self._failure_rates, (0, new_cases))
+    @property
+    def _progress(self) -> float:
+        return min(self._asked / self.context.budget, 1.0) if self.context.budget else 0.5
 
-    def _parent(self) -> Candidate:
-        held, rng = self._set, self.context.rng
-        size = len(held.behaviours)
-        log_weights = self._merits(size) - self.settings.visit_penalty * np.log1p(held.visits[:size])
-        # The same distribution as Gumbel-max, for one random number.
-        edges = np.exp(log_weights - log_weights.max()).cumsum()
-        row = min(int(edges.searchsorted(rng.random() * edges[-1], side="right")), size - 1)
-        held.visits[row] += 1
-        self._failure_rates += _FAILURE_RATE_STEP * (1 - held.results[row] - self._failure_rates)
-        return held.behaviours[row].parent(rng)
+    def _move(self) -> str:
+        budget = self.context.budget
+        if not self._lines.ranked and not self._behaviours.have_cases:
+            return "fresh"
+        if not budget:
+            return "improve"
+        if self._asked < min(budget, _MODEST) / _OPENING + 1:
+            return "fresh"
+        shares = {"improve": _SHARES["improve"], "fresh": _SHARES["fresh"] * (1 - self._progress) ** 3}
+        shares["fresh"] *= min(1, _MODEST / budget)  # a new line cannot catch up with long ones
+        if self.context.memory and len(self._lines.ranked) > 1:
+            shares["combine"] = _SHARES["combine"]
+        if self.context.memory and self._since_record >= self.settings.patience:
+            shares["diverge"] = _SHARES["diverge"] * (1 - self._progress / 2)
+        return self._moves.choose(self.context.rng, shares)
 
-    def _merits(self, size: int) -> Merits:
-        if not self._has_cases:
-            return self._by_rank(size)
-        if self._set.cases_explain_score:
-            return self._by_cases(size)
-        # Half of the picks ignore the cases, so that misleading ones cannot starve the best score.
-        return self._by_rank(size) + (self._by_cases(size) if self.context.rng.random() < 0.5 else 0.0)
+    def _add(self, reward: float, child: Candidate, line: Line | None, request: Request) -> int | None:
+        if child.cases or self._behaviours.have_cases:
+            return self._behaviours.add(reward, child)
+        place = self._lines.add(reward, child, line)
+        if self.context.warm_start and place is not None and place < _RERUN_PLACES * (1 - self._progress) + 1:
+            self._consider_rerun(reward, child, isinstance(request, Evaluate))
+        return place
 
-    def _by_cases(self, size: int) -> Merits:
-        gauss = self.context.rng.gauss
-        weights = np.exp([gauss() for _ in range(len(self._failure_rates))])
-        weights *= 1 + _FAILURE_BOOST * self._failure_rates
-        merits: Merits = self._set.results[:size] @ (weights * self.settings.case_pressure / weights.sum())
-        return merits
-
-    def _by_rank(self, size: int) -> Merits:
-        levels, ranks = np.unique(self._set.rewards[:size], return_inverse=True)
-        return ranks * (self.settings.rank_pressure / max(len(levels) - 1, 1))
+    def _consider_rerun(self, reward: float, child: Candidate, again: bool) -> None:
+        """A program that improved on its start may well improve on its own result."""
+        line = self._lines.headed_by(child)
+        gain = (
+            math.inf
+            if child.start_score is None
+            else reward - (self.context.log_reward(Candidate("", child.start_score)) or 0.0)
+        )
+        if line and not (again and line.first_gain < math.inf):
+            line.first_gain = gain
+        if (
+            line
+            and gain > 0
+            and gain >= _DWINDLING * line.first_gain
+            and self._rerun_count < self.settings.reruns * self._asked
+        ):
+            self._rerun_count += 1
+            self._reruns.append((line, child))

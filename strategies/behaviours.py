@@ -1,16 +1,30 @@
-"""The archive's working set: distinct texts, grouped by how they did, within a fixed size."""
+"""What the archive holds when it has per-case results: distinct texts, grouped by how they did, within a fixed size."""
 
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
 from itertools import pairwise
 from random import Random
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dme_plugin import Candidate
+from dme_plugin import Candidate, Count, NonNegative, Settings
 
 _TOURNAMENT = 4
+_FAILURE_BOOST = 5.0
+_FAILURE_RATE_STEP = 0.02
+
+Merits = NDArray[np.floating[Any]]
+
+
+class BehaviourSettings(Settings, frozen=True):
+    case_pressure: NonNegative = 200.0
+    rank_pressure: NonNegative = 200.0
+    visit_penalty: NonNegative = 2.0
+    behaviours: Count = 256
+    members: Count = 32
 
 
 @dataclass(slots=True)
@@ -33,11 +47,12 @@ class Behaviour:
         return member.candidate
 
 
-class WorkingSet:
+class Behaviours:
     """Row i of `results`, `rewards` and `visits` describes `behaviours[i]`; later rows are spare."""
 
-    def __init__(self, capacity: int, members: int, rng: Random) -> None:
-        self._capacity, self._members, self._rng = capacity, members, rng
+    def __init__(self, settings: BehaviourSettings, rng: Random) -> None:
+        self._settings, self._capacity, self._members, self._rng = settings, settings.behaviours, settings.members, rng
+        self._failure_rates = np.zeros(0)
         self.behaviours: list[Behaviour] = []
         self.results = np.zeros((0, 0))
         self.rewards = np.zeros(0)
@@ -47,10 +62,16 @@ class WorkingSet:
         self._texts: set[str] = set()
         self._levels: list[tuple[float, float]] = []  # reward and sum of cases, ascending
 
-    def add(self, reward: float, candidate: Candidate) -> None:
+    @property
+    def have_cases(self) -> bool:
+        return len(self._failure_rates) > 0
+
+    def add(self, reward: float, candidate: Candidate) -> int | None:
+        """Returns its place by score, if its behaviour is new."""
         if candidate.text in self._texts:
-            return
+            return None
         key = reward, tuple(candidate.cases or ())
+        place = None if key in self._by_key else int(np.count_nonzero(self.rewards[: len(self.behaviours)] >= reward))
         members = (self._by_key.get(key) or self._open(*key)).members
         self._texts.add(candidate.text)
         if len(members) < self._members:
@@ -59,6 +80,43 @@ class WorkingSet:
             slot = self._rng.randrange(len(members))
             self._texts.remove(members[slot].candidate.text)
             members[slot] = Member(candidate)
+        return place
+
+    def drop(self, candidate: Candidate) -> None:
+        """Make it a last resort."""
+        for row, behaviour in enumerate(self.behaviours):
+            if kept := [member for member in behaviour.members if member.candidate is not candidate]:
+                behaviour.members = kept
+            else:
+                self.visits[row] = 1e300
+
+    def parent(self) -> Candidate:
+        rng = self._rng
+        size = len(self.behaviours)
+        log_weights = self._merits(size) - self._settings.visit_penalty * np.log1p(self.visits[:size])
+        # The same distribution as Gumbel-max, for one random number.
+        edges = np.exp(log_weights - log_weights.max()).cumsum()
+        row = min(int(edges.searchsorted(rng.random() * edges[-1], side="right")), size - 1)
+        self.visits[row] += 1
+        self._failure_rates += _FAILURE_RATE_STEP * (1 - self.results[row] - self._failure_rates)
+        return self.behaviours[row].parent(rng)
+
+    def _merits(self, size: int) -> Merits:
+        if self.cases_explain_score:
+            return self._by_cases(size)
+        # Half of the picks ignore the cases, so that misleading ones cannot starve the best score.
+        return self._by_rank(size) + (self._by_cases(size) if self._rng.random() < 0.5 else 0.0)
+
+    def _by_cases(self, size: int) -> Merits:
+        gauss = self._rng.gauss
+        weights = np.exp([gauss() for _ in range(len(self._failure_rates))])
+        weights *= 1 + _FAILURE_BOOST * self._failure_rates
+        merits: Merits = self.results[:size] @ (weights * self._settings.case_pressure / weights.sum())
+        return merits
+
+    def _by_rank(self, size: int) -> Merits:
+        levels, ranks = np.unique(self.rewards[:size], return_inverse=True)
+        return ranks * (self._settings.rank_pressure / max(len(levels) - 1, 1))
 
     def _open(self, reward: float, cases: tuple[float, ...]) -> Behaviour:
         if len(self.behaviours) == 2 * self._capacity:
@@ -79,6 +137,7 @@ class WorkingSet:
         rows = row + 1 if row == len(self.results) else 0
         self.results = np.pad(self.results, ((0, rows), (0, max(0, width - self.results.shape[1]))))
         self.rewards, self.visits = np.pad(self.rewards, (0, rows)), np.pad(self.visits, (0, rows))
+        self._failure_rates = np.pad(self._failure_rates, (0, self.results.shape[1] - len(self._failure_rates)))
 
     def _keeps_order(self, reward: float, total: float) -> bool:
         levels = self._levels

@@ -87,7 +87,9 @@ class CommandAgent(FencedAgent):
         reply = clip(self._sandbox.redact(result.stdout + result.stderr), _KEPT_OUTPUT)
         if not edited and result.status != "ok":
             return Proposal("", reply, result.status, feedback="The time ran out before the file was edited.")
-        confined = evolve.confine(parent, text) if edited and self.settings.enforce_blocks else text
+        confined = (
+            evolve.confine(parent or self.context.initial, text) if edited and self.settings.enforce_blocks else text
+        )
         if confined is None:
             return Proposal("", reply, "evolve_blocks", feedback=evolve.MARKERS_CHANGED)
         if confined.strip() in ("", parent.strip()):

@@ -122,9 +122,9 @@ class DefaultAgent(FencedAgent):
         self, request: Propose | Instruct, prompt: Prompt, model: Sampler, seeds: Sequence[int]
     ) -> AsyncIterator[dict[int, Proposal]]:
         stops = self._stops(request, model.capabilities)
-        instruct = isinstance(request, Instruct)
+        instruct, parent = isinstance(request, Instruct), prompt.parent or self.context.initial
         async for replies in model.sample(prompt, seeds, self._sampling(stops, instruct)):
-            yield {slot: self.proposal(reply, stops, instruct, prompt.parent or "") for slot, reply in replies.items()}
+            yield {slot: self.proposal(reply, stops, instruct, parent) for slot, reply in replies.items()}
 
     def proposal(self, reply: Reply, stops: tuple[str, ...] = (), instruct: bool = False, parent: str = "") -> Proposal:
         transcript, wanted = Transcript(reply), Wanted() if instruct else self._wanted(parent)

@@ -6,32 +6,42 @@ from typing import Any
 import jinja2
 import jinja2.meta
 from jinja2.sandbox import SandboxedEnvironment
+from msgspec.structs import replace
 
 from ..config.documents import read_text
 from ..errors import InputError, suggest
 from ..seams.agent import AgentContext
 from ..seams.strategy import Candidate, Instruct, Propose
+from . import recall
 from .answers import fence_for
 
 # What is the same in every prompt comes first, so that a model can reuse its work on it.
 PARENTS = """\
+{% for text in [resources, examples] if text %}
+
+{{ text }}
+{% endfor %}
 {% for earlier in parents %}
 
+{% if memory and loop.first %}
+The answer to improve:
+{% else %}
 {{ "The last attempt" if parents | length == 1 else "An earlier attempt" }}:
+{% endif %}
 {{ fence }}{{ language }}
 {{ earlier.text }}
 {{ fence }}
-{% if earlier.score is none %}
-It failed.
-{% else %}
-It scored {{ "%.10g" | format(earlier.score) }}{{ " (lower is better)" if goal == "minimize" }}.
-{% endif %}
+{{ results[loop.index0] }}
 {% if earlier.feedback %}
 {{ earlier.feedback }}
 {% endif %}
 {% endfor %}
-{% if parents %}
-Write a better one.
+{% if attempts %}
+
+{{ attempts }}
+{% endif %}
+{% if guidance %}
+{{ "\\n" if memory }}{{ guidance }}
 {% endif %}
 """
 ANSWER = "{{ prompt }}\n\nEnd your reply with the complete answer in a fenced code block.\n" + PARENTS
@@ -85,13 +95,16 @@ class PromptTemplate:
 
     def render(self, request: Propose | Instruct) -> str:
         try:
-            return self._template.render(self._variables(request)).removesuffix("\n")
+            text = self._template.render(self._variables(request)).removesuffix("\n")
         except Exception as error:  # a template's expressions can raise anything
-            raise InputError(f"{self._key}: {error}") from error
+            raise InputError(f"{self._key}: {str(error) or type(error).__name__}") from error
+        hint = self._context.hint  # it is part of `prompt`, which a template or an instruction may leave out
+        return text if hint in text else f"{text}\n\n{hint}"
 
     def _variables(self, request: Propose | Instruct) -> dict[str, Any]:
         parents = [parent for parent in request.parents if parent.text]
-        first = parents[0] if parents else Candidate("")
+        first, context = parents[0] if parents else Candidate(""), self._context
+        recalled = replace(request, parents=tuple(parents)) if isinstance(request, Propose) else Propose(1)
         return {
             "prompt": (isinstance(request, Propose) and request.instruction) or self._context.task,
             "parent": first.text,
@@ -101,4 +114,10 @@ class PromptTemplate:
             "language": self._context.language,
             "goal": self._context.goal,
             "fence": fence_of(request),
+            "results": [recall.result(parent, context.goal) for parent in parents],
+            "memory": context.memory,
+            "resources": context.resources,
+            "examples": recall.examples(recalled, context.language),
+            "attempts": recall.attempts(recalled, context.language),
+            "guidance": recall.guidance(recalled),
         }

@@ -100,7 +100,7 @@ class ToolAgent(FencedAgent):
                 failure = "cut_off" if isinstance(error, ContextOverflow) else "refused"
                 return _whole(episode, Proposal("", "", failure, turns=0))
             said, call = _tool_call(reply, prose=Wanted(self.context.language).prose)
-            parent = "" if call and call.tag == "run" else prompt.parent or ""
+            parent = "" if call and call.tag == "run" else prompt.parent or self.context.initial
             proposal = (self._drafts if call else self._plain).proposal(reply, parent=parent)
             if call is None or reply.finish == "broken":
                 return _whole(episode, proposal)

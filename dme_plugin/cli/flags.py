@@ -17,7 +17,9 @@ def _flag(description: str, metavar: str) -> Any:
 Model = Annotated[str | None, _flag("The model. Default: the embedded SmolLM2-135M-Instruct.", "PROVIDER/NAME")]
 BaseUrl = Annotated[list[str] | None, _flag("The model's endpoint. Repeat it for replicas.", "URL")]
 Scorer = Annotated[str | None, _flag("An open model that gives log-probs for one that has none.", "PROVIDER/NAME")]
-Strategy = Annotated[str | None, _flag("How parents are chosen. Default: dme.", "NAME")]
+Strategy = Annotated[
+    str | None, _flag("How parents are chosen. Default: archive, or dme if a setting such as --beta is given.", "NAME")
+]
 Agent = Annotated[str | None, _flag("How a parent becomes a child: default, edit, tools or command.", "NAME")]
 Hint = Annotated[str | None, _flag("Text to add to the prompt.", "TEXT")]
 Samples = Annotated[str | None, _flag("The run's total budget of model samples.", "N")]

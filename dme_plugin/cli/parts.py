@@ -14,23 +14,25 @@ _MAX_CONSTRUCTION_BYTES = 2**28
 
 
 def evaluate(
-    problem: flags.Problem,
-    file: Annotated[Path, Argument(metavar="FILE", help="The candidate.")],
+    problem: Annotated[str, Argument(metavar="PROBLEM|DIR", help="A problem, or a run's folder alone.")],
+    file: Annotated[Path | None, Argument(metavar="[FILE]", help="The candidate.")] = None,
     sandbox: flags.Sandbox = None,
     assignments: flags.Set = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Score one candidate."""
+    """Score one candidate, or run a run's best again."""
     with command(as_json=as_json):
         from .. import standalone
         from ..config.documents import read_text
 
-        if not (text := read_text(file)).strip():
+        text = read_text(file) if file else None
+        if text is not None and not text.strip():
             raise InputError(f"{file}: is empty")
         with stdout_reserved():
             outcome = standalone.evaluate(problem, text, **flags.given_settings(assignments, sandbox=sandbox))
         if as_json:
-            say_json({name: getattr(outcome, name) for name in ("status", "score", "feedback", "cases", "details")})
+            shown = "status", "score", "feedback", "cases", "details", "metrics", "seconds"
+            say_json({name: getattr(outcome, name) for name in shown})
         else:
             verdict = outcome.status if outcome.score is None else f"ok, score {outcome.score!r}"
             say(f"{verdict}\n{outcome.feedback}".rstrip())

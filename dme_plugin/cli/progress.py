@@ -87,8 +87,7 @@ def _activity(progress: Progress) -> str:
 
 def _plan(progress: Progress) -> str:
     spec, search = progress.spec, progress.spec.search
-    return (
-        f"{spec.problem.name}: {spec.strategy.kind}, {search.chains} chain{'s' * (search.chains > 1)} x "
-        f"{search.steps} step{'s' * (search.steps > 1)} x {search.batch} a batch, up to {search.samples:,} samples\n"
-        f"Recording in {progress.run_dir}"
-    )
+    chains, steps = (f"{n} {noun}{'s' * (n > 1)}" for n, noun in ((search.chains, "chain"), (search.steps, "step")))
+    shape = f"{chains} x {steps} x {search.batch} a batch, " * progress.in_batches
+    plan = f"{spec.problem.name}: {spec.strategy.kind}, {shape}up to {search.samples:,} samples"
+    return f"{plan}\nRecording in {progress.run_dir}"

@@ -18,6 +18,7 @@ def run(
     scorer: flags.Scorer = None,
     strategy: flags.Strategy = None,
     agent: flags.Agent = None,
+    hint: flags.Hint = None,
     samples: flags.Samples = None,
     batch: flags.Batch = None,
     chains: flags.Chains = None,
@@ -28,6 +29,9 @@ def run(
     executor: flags.Executor = None,
     sandbox: flags.Sandbox = None,
     out: Annotated[Path | None, Option(help="The run's folder. Default: a new one under runs/.", metavar="DIR")] = None,
+    earlier: Annotated[
+        Path | None, Option("--from", help="Start from this run's best candidates.", metavar="DIR")
+    ] = None,
     assignments: flags.Set = None,
     as_json: flags.Json = False,
 ) -> None:
@@ -46,6 +50,7 @@ def run(
             scorer=scorer,
             strategy=strategy,
             agent=agent,
+            hint=hint,
             samples=samples,
             batch=batch,
             chains=chains,
@@ -59,7 +64,7 @@ def run(
         spec = resolve(problem, settings)
         if sys.stderr.isatty():
             warn(f"Opening {spec.models[0].name} ...")
-        follow(lambda observers: blocking(start_run(spec, out, Host(observers))), as_json=as_json)
+        follow(lambda observers: blocking(start_run(spec, out, Host(observers), earlier)), as_json=as_json)
 
 
 def resume(

@@ -21,6 +21,7 @@ _NULLS = ("", "~", "null", "Null", "NULL", "None")
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?")
 _SURROGATE = re.compile("[\ud800-\udfff]")  # how Python holds bytes of an argument that are not UTF-8
+_LONGEST_NUMBER = 4300  # Python reads no longer integer
 _NAMES = {bool: "true or false", int: "a whole number", float: "a finite number", str: "text", Path: "a path"}
 
 
@@ -35,7 +36,7 @@ class Place(NamedTuple):
         return Place(key.where if isinstance(key, Text) else self.where, name)
 
     def error(self, cause: str) -> InputError:
-        return InputError(": ".join(filter(None, [self.where, self.key, cause])))
+        return InputError(": ".join(filter(None, [self.where, self.key[:200], cause])))
 
 
 def field_names(cls: type[msgspec.Struct]) -> tuple[str, ...]:
@@ -164,7 +165,8 @@ def _untyped(value: object) -> object:
         return value
     if _is_null(value):
         return None
-    return json.loads(value.lower()) if not value.quoted and _JSON_SCALAR.fullmatch(value.lower()) else str(value)
+    is_scalar = not value.quoted and len(value) <= _LONGEST_NUMBER and _JSON_SCALAR.fullmatch(value.lower())
+    return json.loads(value.lower()) if is_scalar else str(value)
 
 
 def _describe(value: object) -> str:

@@ -17,13 +17,13 @@ ProblemSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
 class Header(Settings, frozen=True):
-    """A problem file's keys, other than `evaluator` and `search`."""
+    """A problem file's keys, other than `evaluator`, `holdout` and `search`."""
 
     name: str | None = None
     description: str = ""
     prompt: str = ""
     goal: Goal = "maximize"
-    initial: Path | None = None
+    initial: tuple[Path, ...] | None = None
     references: dict[str, float] = {}  # noqa: RUF012
 
 
@@ -33,6 +33,7 @@ class ProblemFile:
 
     header: dict[str, Any]
     evaluator: dict[str, Any]
+    holdout: dict[str, Any]
     search: dict[str, Any]
     folder: Path
     source: str | None
@@ -61,8 +62,8 @@ def _locate(problem: str | os.PathLike[str]) -> tuple[Path, str]:
 
 
 def _split(data: Mapping[str, Any], folder: Path, source: str | None, name: str, place: Place) -> ProblemFile:
-    known = (*field_names(Header), "evaluator", "search")
-    sections: dict[str, dict[str, Any]] = {"evaluator": {}, "search": {}}
+    known = (*field_names(Header), "evaluator", "holdout", "search")
+    sections: dict[str, dict[str, Any]] = {"evaluator": {}, "holdout": {}, "search": {}}
     for key, value in data.items():
         if key not in known:
             hint = "it belongs under `evaluator:`" if key in ("allow", "timeout", "kind") else suggest(key, known)
@@ -74,4 +75,6 @@ def _split(data: Mapping[str, Any], folder: Path, source: str | None, name: str,
     if "kind" not in sections["evaluator"]:
         raise place.at("evaluator.kind").error(f"is required; {suggest('', registry().owners('evaluators'))}")
     header = {key: value for key, value in data.items() if key not in sections}
-    return ProblemFile(header, sections["evaluator"], sections["search"], folder, source, name, place)
+    return ProblemFile(
+        header, sections["evaluator"], sections["holdout"], sections["search"], folder, source, name, place
+    )

@@ -12,7 +12,7 @@ from ..spec import DEFAULT_MODEL, Endpoint, ModelChoice, Part, Problem, RunSpec,
 from .convert import Place, convert, field_names, plain
 from .documents import read_text
 from .problems import Header, ProblemFile, ProblemSource, read_problem
-from .routing import Sections, apply, plugin_settings
+from .routing import Sections, apply, flatten, plugin_settings
 from .urls import checked_url
 
 
@@ -33,8 +33,9 @@ def _layered(file: ProblemFile, layers: Sequence[Mapping[str, Any]]) -> Sections
     sections: Sections = {
         "problem": file.header,
         "evaluator": file.evaluator,
+        "holdout": file.holdout,
         "search": {},
-        "strategy": {"kind": "dme"},
+        "strategy": {"kind": _default_strategy([file.search, *layers])},
         "agent": {"kind": "default"},
         "executor": {"kind": "local"},
         "model": {"name": DEFAULT_MODEL},
@@ -45,7 +46,18 @@ def _layered(file: ProblemFile, layers: Sequence[Mapping[str, Any]]) -> Sections
     plugin_settings("evaluator", file.evaluator)
     for layer in (registry().get("evaluators", file.evaluator["kind"]).search, file.search, *layers):
         sections = apply(sections, layer)
+    # The chains of a problem that names another strategy would only split the archive, which keeps its own lines.
+    switched = sections["strategy"]["kind"] == "archive" != dict(flatten(file.search)).get("strategy", "archive")
+    if switched and not any("chains" in layer for layer in layers):
+        sections["search"].pop("chains", None)
     return sections
+
+
+def _default_strategy(layers: Sequence[Mapping[str, Any]]) -> str:
+    """`dme` for those who give a setting that only it uses."""
+    own = {"beta", "scorer", *field_names(plugin_settings("strategy", {"kind": "dme"}))}
+    given = {key.removeprefix("strategy.").partition(".")[0] for layer in layers for key, _ in flatten(layer)}
+    return "dme" if given & own else "archive"
 
 
 def assemble(problem: Problem, sections: Sections) -> RunSpec:
@@ -67,20 +79,32 @@ def assemble(problem: Problem, sections: Sections) -> RunSpec:
 def _problem(file: ProblemFile, sections: Sections) -> Problem:
     header = convert(sections["problem"], Header, file.place)
     overrides = [key for key, value in sections["problem"].items() if value is not file.header.get(key)]
-    overrides += [
-        f"evaluator.{key}" for key, value in sections["evaluator"].items() if value is not file.evaluator.get(key)
-    ]
+    for name, written in ("evaluator", file.evaluator), ("holdout", file.holdout):
+        overrides += [f"{name}.{key}" for key, value in sections[name].items() if value is not written.get(key)]
+    initial = [_initial(path, file.place) for path in header.initial or ()]
     return Problem(
         name=header.name or file.default_name,
         prompt=header.prompt.strip(),
         evaluator=part_of("evaluator", sections["evaluator"], file.place),
         folder=str(file.folder),
         goal=header.goal,
-        initial=_initial(header.initial, file.place) if header.initial else None,
+        initial=initial[0] if initial else None,
         references=header.references,
         source=file.source,
         overrides=tuple(map(str, overrides)),
+        more_initial=tuple(initial[1:]),
+        holdout=_holdout(sections["evaluator"], sections["holdout"], file.place),
     )
+
+
+def _holdout(evaluator: Mapping[str, Any], given: Mapping[str, Any], place: Place) -> Part | None:
+    if not given:
+        return None
+    kept = evaluator if given.get("kind", evaluator["kind"]) == evaluator["kind"] else {}
+    merged = {key: value for key, value in kept.items() if key not in given} | dict(given)
+    options = {key: value for key, value in merged.items() if key != "kind"}
+    settings = convert(options, plugin_settings("evaluator", merged), Place(place.where, "holdout"))
+    return Part(str(merged["kind"]), plain(settings))
 
 
 def _initial(path: Path, place: Place) -> str:

@@ -21,6 +21,7 @@ def revise(spec: RunSpec, settings: Mapping[str, Any]) -> RunSpec:
     members = [_model_section(choice) for choice in spec.models]
     stored: Sections = {
         "problem": {},
+        "holdout": {},
         "search": asdict(spec.search),
         "evaluator": _part_section(spec.problem.evaluator),
         "strategy": _part_section(spec.strategy),
@@ -46,7 +47,11 @@ def revise(spec: RunSpec, settings: Mapping[str, Any]) -> RunSpec:
             if hint != spec.search.hint
             else revised
         )
-    refused = [*sections["problem"], *(k for k in changed_settings(spec, revised) if k.partition(".")[0] in _FIXED)]
+    refused = [
+        *sections["problem"],
+        *(f"holdout.{key}" for key in sections["holdout"]),
+        *(k for k in changed_settings(spec, revised) if k.partition(".")[0] in _FIXED),
+    ]
     if refused:
         raise InputError(
             f"{', '.join(refused)} cannot change when resuming; begin a new run from this one's best with "

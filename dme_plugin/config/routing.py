@@ -44,7 +44,7 @@ def plugin_settings(section: str, given: Mapping[str, Any]) -> type[Settings]:
 def apply(sections: Sections, layer: Mapping[str, Any]) -> Sections:
     """`sections` with a layer of settings on top. Plugins are chosen first, as they decide what other keys mean."""
     sections = {name: dict(values) for name, values in sections.items()}
-    loose, given = {}, dict(_flatten(layer))
+    loose, given = {}, dict(flatten(layer))
     for key, value in given.items():
         if key in PLUGINS:
             _choose(sections, key, value)
@@ -63,12 +63,12 @@ def apply(sections: Sections, layer: Mapping[str, Any]) -> Sections:
     return sections
 
 
-def _flatten(layer: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
+def flatten(layer: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
     """`agent: {kind: tools, turns: 3}` is `agent: tools` and `agent.turns: 3`."""
     for key, value in layer.items():
         section, _, rest = key.partition(".")
-        if key in PLUGINS and isinstance(value, Mapping):
-            yield from _flatten({like(inner, f"{key}.{inner}"): item for inner, item in value.items()})
+        if key in (*PLUGINS, "holdout") and isinstance(value, Mapping):
+            yield from flatten({like(inner, f"{key}.{inner}"): item for inner, item in value.items()})
         elif section in PLUGINS and rest == PLUGINS[section][1]:
             yield like(key, section), value
         else:

@@ -9,7 +9,8 @@ from .best import Best, records
 from .format import INDEX, TABLES, VERSION, digest, pack
 
 _VIEWS = {
-    "meta": "SELECT * FROM main.meta UNION ALL VALUES ('changes', '[]'), ('files', '[]'), ('best', best())",
+    "meta": """SELECT * FROM main.meta
+        UNION ALL VALUES ('changes', '[]'), ('files', '[]'), ('values', '[]'), ('best', best())""",
     "prompts": "SELECT request AS id, request, model, body FROM main.prompts",
     "samples": """SELECT id, request, chain, step, parent, seconds, request AS prompt, outcome AS evaluation, text,
         body, reply FROM main.samples""",
@@ -49,7 +50,10 @@ def migrate(db: sqlite3.Connection) -> None:
 def _best(db: sqlite3.Connection) -> Best | None:
     (spec,) = db.execute("SELECT value FROM meta WHERE key = 'spec'").fetchone() or [b""]
     scores = db.execute("SELECT id, score FROM samples JOIN outcomes ON sample = outcome ORDER BY id")
-    if not (found := records(msgspec.json.decode(spec, type=RunSpec).problem.goal, scores)):
+    problem = msgspec.json.decode(spec, type=RunSpec).problem
+    if not (found := records(problem.goal, scores)):
         return None
     number, score = found[-1]
-    return Best(score, db.execute("SELECT text FROM samples WHERE id = ?", [number]).fetchone()[0], number)
+    (text,) = db.execute("SELECT text FROM samples WHERE id = ?", [number]).fetchone()
+    exact = problem.evaluator.kind in ("regex", "function")
+    return Best(score, text, number, certainty="exact" if exact else "unconfirmed")

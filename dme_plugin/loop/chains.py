@@ -59,9 +59,9 @@ class Chains:
     """
 
     def __init__(
-        self, journal: JournalReader, make: Callable[[StrategyContext], Strategy], shared: StrategyContext, memory: bool
+        self, journal: JournalReader, make: Callable[[StrategyContext], Strategy], shared: StrategyContext
     ) -> None:
-        self._journal, self._make, self._shared, self._with_memory = journal, make, shared, memory
+        self._journal, self._make, self._shared = journal, make, shared
         self._search = journal.spec.search
         self._count = self._search.chains
         self._strategies: list[Strategy] = []
@@ -78,12 +78,13 @@ class Chains:
     def stale(self) -> bool:
         return not self._strategies
 
-    def would_wait(self, chain: int) -> bool:
-        return self._open_by_chain[chain] > 0 and self._strategies[chain].gains_by_waiting()
-
     def ask(self, chain: int, unspent: int) -> OpenRequest | None:
         room = min(len(range(self._next_id[chain], self._search.samples + 1, self._count)), unspent)
-        if room <= 0 or (request := self._ask(chain, self._search.samples)) is None:
+        strategy = self._strategies[chain]
+        waits = self._search.concurrency is None and self._open_by_chain[chain] and strategy.gains_by_waiting()
+        if (room <= 0 or waits) and not strategy.wants_evaluation():
+            return None
+        if (request := self._ask(chain, self._search.samples)) is None:
             return None
         opened = self._open(self._describe(chain, request, room))
         self._attach(opened, request)
@@ -118,9 +119,10 @@ class Chains:
 
     def restart(self, changes: Sequence[Change]) -> None:
         """Make strategies that go on from the starting programs, or from the run's candidates if it has any."""
-        samples = self._journal.leaders(_HANDED_OVER, before=self.requests) or self._journal.starting_programs()
-        earlier, goal = tuple(sample.candidate() for sample in samples), self._shared.goal
-        ranked = sorted(earlier, key=lambda each: rank(goal, abs(each.id), each.score or 0.0))
+        found = [each for each in self._journal.leaders(_HANDED_OVER, before=self.requests) if each.request is not None]
+        earlier = tuple(sample.candidate() for sample in [*self._journal.starting_programs(), *found])
+        valid = [each for each in earlier if each.score is not None]
+        ranked = sorted(valid, key=lambda each: rank(self._shared.goal, abs(each.id), each.score or 0.0)) or earlier
         if any("strategy" in change.settings for change in changes if change.request == self.requests):
             self._states.clear()
         contexts = []
@@ -131,7 +133,7 @@ class Chains:
             spent = (self._next_id[chain] - 1) // self._count
             contexts.append(dataclasses.replace(self._shared, rng=rng, initial=initial, earlier=earlier, spent=spent))
         self._strategies = [self._make(context) for context in contexts]
-        self._memories = [Memory(context) for context in contexts if self._with_memory]
+        self._memories = [Memory(context) for context in contexts if context.memory]
 
     def _ask(self, chain: int, budget: int) -> Request | None:
         strategy = self._strategies[chain]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from ..journal.format import Purpose, Sample
 from ..journal.writer import Journal
 from ..seams.evaluator import Executor
+from ..seams.strategy import SIGN
 from . import noise
 from .evaluation import Evaluation, gather_all
 from .leaders import Contender
@@ -28,14 +29,23 @@ class Confirmation:
         """The children as they stand once a new leader has been evaluated again."""
         leaders, updated = self._leaders, False
         while (best := self._doubtful()) and best not in self._busy:
-            allowed = _PROBES + leaders.noisy * _SHARE_IN_SEARCH * leaders.evaluated
-            if leaders.repeats + len(self._busy) >= allowed:
+            allowed = min(_PROBES + leaders.noisy * _SHARE_IN_SEARCH * leaders.evaluated, self._for_choosing())
+            if leaders.repeats + len(self._busy) >= allowed and not (leaders.noisy and self._reaches_target(best)):
                 break
             await self._again([best], "repeat")
             updated = True
         if updated:
             return list(self._journal.samples([child.id for child in children], replies=False))
         return list(children)
+
+    def target_met(self) -> bool:
+        """Under noise, one lucky score does not meet it."""
+        best = self._leaders.best
+        return best is not None and self._reaches_target(best) and not (self._leaders.noisy and self._doubtful())
+
+    def _reaches_target(self, best: Contender) -> bool:
+        spec, score = self._journal.spec, best.sample.score or 0.0
+        return spec.search.target is not None and SIGN[spec.problem.goal] * (score - spec.search.target) >= 0
 
     async def conclude(self, notice: Callable[[str], None]) -> None:
         leaders = self._leaders
@@ -62,7 +72,7 @@ class Confirmation:
     def _doubtful(self) -> Contender | None:
         """The leader, if it has too few scores to be believed."""
         best = self._leaders.best
-        if not self._on or not best or best.exact or best.unreliable or self._leaders.chosen:
+        if not self._on or not best or self._leaders.is_exact(best) or best.unreliable or self._leaders.chosen:
             return None
         return best if len(best.scores) < max(_SETTLED if self._leaders.noisy else 2, best.failures + 1) else None
 
@@ -72,13 +82,15 @@ class Confirmation:
     def _confirmations(self) -> int:
         return min(max(_CONFIRMATIONS[0], self._allowance() // 8), _CONFIRMATIONS[1])
 
+    def _for_choosing(self) -> int:
+        return self._allowance() - self._confirmations() * (1 + bool(self._leaders.start))
+
     def _finalists(self) -> list[Contender]:
         return list(dict.fromkeys(filter(None, [self._leaders.best, self._leaders.start])))
 
     async def _race(self) -> None:
         leaders = self._leaders
-        reserved = self._confirmations() * (1 + bool(leaders.start))
-        while not leaders.chosen and (left := self._allowance() - reserved - leaders.repeats) > 0:
+        while not leaders.chosen and (left := self._for_choosing() - leaders.repeats) > 0:
             beliefs = leaders.beliefs()
             worth = dict(zip(beliefs, noise.worth_of_repeats(list(beliefs.values())), strict=True))
             if doubtful := self._doubtful():  # an outlier looks certain
@@ -93,7 +105,7 @@ class Confirmation:
         self._leaders.chosen = True
         turns = range(self._confirmations())
         due = [each for turn in turns for each in self._finalists() if turn >= len(each.confirmations)]
-        await self._again((each for each in due if not each.exact), "confirmation")
+        await self._again((each for each in due if not self._leaders.is_exact(each)), "confirmation")
 
     async def _again(self, contenders: Iterable[Contender], purpose: Purpose) -> None:
         self._busy.update(contenders := list(contenders))

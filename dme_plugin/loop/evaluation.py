@@ -53,6 +53,14 @@ class Evaluation:
         async with self._alone_with(sample.text, start) as key:
             return self._share(sample, key) or await self._evaluate_first(sample, start, key)
 
+    async def starting_program(self, sample: Sample, value: bytes | None) -> Sample:
+        """One that comes with a value is not run, if the value still scores."""
+        if value:
+            start = Start(self._journal.add_blob(value), None)
+            if (outcome := await self.run("", start)).score is not None:
+                return self._record(sample, outcome, start)
+        return await self.first(sample)
+
     async def again(self, sample: Sample, purpose: Purpose) -> Sample:
         """Evaluate a sample once more. Returns it as it then stands."""
         continued = purpose == "continuation"

@@ -25,10 +25,6 @@ class Contender:
     failures: int = 0  # of its later evaluations
 
     @property
-    def exact(self) -> bool:
-        return bool(self.sample.outcome and self.sample.outcome.exact)
-
-    @property
     def unreliable(self) -> bool:
         return self.failures > len(self.scores) + len(self.confirmations)
 
@@ -54,6 +50,10 @@ class Leaders:
 
     def would_lead(self, sample: Sample) -> bool:
         return sample.score is not None and (not self.best or self._rank(sample) < self._rank(self.best.sample))
+
+    def is_exact(self, contender: Contender) -> bool:
+        said = contender.sample.outcome.exact if contender.sample.outcome else None
+        return self.constructs if said is None else said
 
     def add(self, sample: Sample) -> None:
         """Take a sample that has its first outcome."""
@@ -85,7 +85,9 @@ class Leaders:
         scores = contender.confirmations if purpose == "confirmation" else contender.scores
         scores.append(outcome.score)
         self.noisy = self.noisy or not math.isclose(outcome.score, (contender.scores or scores)[0], rel_tol=_ROUNDING)
-        return fmean(scores) if self.noisy else scores[0]
+        if not self.noisy:
+            return scores[0]
+        return fmean(scores if purpose == "confirmation" else scores[1:] or scores)  # the first is why it was picked
 
     def update(self, sample: Sample, continued: bool) -> None:
         """Take a sample as it stands after a later evaluation."""
@@ -118,7 +120,7 @@ class Leaders:
         return Best(measured.score, sample.text, sample.id, *figures, self._certainty(best), start, beats_start)
 
     def _certainty(self, best: Contender) -> Certainty:
-        if best.exact:
+        if self.is_exact(best):
             return "exact"
         if len(best.confirmations) > 1:
             return "confirmed"

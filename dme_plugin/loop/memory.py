@@ -58,12 +58,13 @@ class Memory:
     def _different_from(self, parents: tuple[Candidate, ...]) -> tuple[Candidate, ...]:
         shown = list(parents)
         for good in self._good:
-            if len(shown) < len(parents) + _EXAMPLES and not any(_alike(good.text, each.text) for each in shown):
+            if len(shown) < len(parents) + _EXAMPLES and not any(alike(good.text, each.text) for each in shown):
                 shown.append(good)
         return tuple(shown[len(parents) :])
 
 
-def _alike(first: str, second: str) -> bool:
+def alike(first: str, second: str) -> bool:
+    """Whether two texts are variants of one."""
     one, other = _word_pairs(first), _word_pairs(second)
     return len(one & other) >= _ALIKE * len(one | other)
 

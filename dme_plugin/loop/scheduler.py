@@ -16,7 +16,7 @@ from ..errors import InputError, StopRun
 from ..journal.format import Change, Exactness, Sample, Status, Told
 from ..journal.writer import Journal
 from ..observer import Progress
-from ..seams.strategy import SIGN, Evaluate, Rescore, Train
+from ..seams.strategy import Evaluate, Rescore, Train
 from .chains import Chains, OpenRequest
 from .confirmation import Confirmation
 from .evaluation import Evaluation, drafts_parent
@@ -103,8 +103,7 @@ class Scheduler:
             and progress.evaluating < self._backlog
         ):
             chain, _ = self._turns.popitem(last=False)
-            waits = search.concurrency is None and self._chains.would_wait(chain)
-            if opened := None if waits else self._chains.ask(chain, self._unspent):
+            if opened := self._chains.ask(chain, self._unspent):
                 self._turns[chain] = None
                 self._journal.add_event(opened.asked)
                 self._begin(opened, [], opened.ids)
@@ -223,8 +222,7 @@ class Scheduler:
         self._stopped = self._stopped or reason
 
     def _check_target(self) -> None:
-        best, target = self.progress.best, self._search.target
-        if best and target is not None and SIGN[self._journal.spec.problem.goal] * ((best.score or 0.0) - target) >= 0:
+        if self._confirmation.target_met():
             self._stop("target")
 
     @property

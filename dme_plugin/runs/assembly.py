@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
+from itertools import starmap, zip_longest
 from pathlib import Path
 
 from ..config.build import build
@@ -84,6 +85,7 @@ class Assembly:
             sampling = Sampling(self._agent, models, journal)
             journal.begin_writing()
             scheduler = Scheduler(journal, chains, sampling, self._evaluation, confirmation, self._reporter, monitor)
+            scheduler.progress.in_batches = self._needs.in_batches
             self._warn(scheduler.progress.samples)
             names = ", ".join(model.choice.name for model in models.proposers)
             meta = {"spec": self._spec, "origin": self._origin(), "verdict": weights, "model": names}
@@ -128,14 +130,18 @@ class Assembly:
         journal.begin_writing()
         samples = [Sample(INITIAL_ID - n, None, None, None, None, 0.0, Proposal(t, "")) for n, t in enumerate(texts)]
         journal.add_samples(samples)
-        for sample in await gather_all(map(self._evaluation.first, samples)):
+        values = journal.meta("values", list[bytes | None])  # from an earlier run
+        journal.set_meta("values", [])
+        for sample in await gather_all(starmap(self._evaluation.starting_program, zip_longest(samples, values))):
             if sample.outcome and sample.outcome.status == "denied":
                 raise InputError(f"the sandbox stopped the starting program: {sample.outcome.feedback}")
 
     def _chains(self, models: Models, changes: list[Change]) -> Chains:
         """Where the journal left them. If their strategies cannot be brought there, that joins `changes`."""
-        context = dataclasses.replace(self._context, vocabulary=vocabulary(models))
-        chains = Chains(self._journal, self._make_strategy, context, has_memory(self._spec, self._needs))
+        context = dataclasses.replace(
+            self._context, vocabulary=vocabulary(models), memory=has_memory(self._spec, self._needs)
+        )
+        chains = Chains(self._journal, self._make_strategy, context)
         if not chains.replay(changes):
             changes.append(Change(chains.requests, sum(self._journal.counts().values()), {}, restart=True))
             self._reporter.notice(
@@ -172,7 +178,7 @@ class Assembly:
         for sample in self._journal.starting_programs():
             if sample.outcome and sample.score is None:
                 notice(f"The starting program failed ({sample.outcome.status}): {sample.outcome.feedback[-500:]}")
-        if search.steps < _FEW_STEPS and not done:
+        if self._needs.in_batches and search.steps < _FEW_STEPS and not done:
             notice(
                 f"This plan leaves only {search.steps} step{'s' * (search.steps > 1)} a chain, fewer than five: "
                 "too few for selection to matter. Raise --samples, or lower --batch or --chains."

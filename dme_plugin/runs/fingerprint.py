@@ -118,13 +118,15 @@ def check_unchanged(problem: Problem, files: ScoringFiles) -> Problem:
 
 def _as_written(problem: Problem, source: str) -> Problem:
     before = scoring_settings(problem)
-    given = {key: before[key] for key in problem.overrides if key.startswith("evaluator.") and key in before}
+    given = {key: before[key] for key in problem.overrides if "." in key and key in before}
     if "initial" in problem.overrides:
         given["initial"] = None
     return resolve_problem(source, given)
 
 
 def scoring_settings(problem: Problem) -> dict[str, Any]:
-    options = {f"evaluator.{key}": value for key, value in problem.evaluator.options.items()}
-    header = {"goal": problem.goal, "initial": (problem.initial, *problem.more_initial), "holdout": problem.holdout}
-    return header | {"evaluator.kind": problem.evaluator.kind} | options
+    found: dict[str, Any] = {"goal": problem.goal, "initial": (problem.initial, *problem.more_initial)}
+    for name, part in ("evaluator", problem.evaluator), ("holdout", problem.holdout):
+        found[f"{name}.kind"] = part and part.kind
+        found |= {f"{name}.{key}": value for key, value in (part.options if part else {}).items()}
+    return found

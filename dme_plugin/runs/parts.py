@@ -54,7 +54,7 @@ def build_agent(
     token_ids = needs.rescoring or needs.training
     logprobs = token_ids or (needs.logprobs and not spec.scorer)
     context = AgentContext(
-        task="\n\n".join([*parts, search.hint]).strip(),
+        task="\n\n".join([*parts, *filter(None, [search.hint.strip()])]),
         evaluate=evaluate,
         sampling=Sampling(
             search.max_tokens or DEFAULT_MAX_TOKENS, search.temperature, search.top_p, (), logprobs, token_ids
@@ -68,6 +68,9 @@ def build_agent(
         sandbox=search.sandbox,
         hidden=evaluator.context.hidden,
         defines=evaluator.defines,
+        initial=problem.initial or "",
+        memory=has_memory(spec, needs),
+        hint=search.hint.strip(),
         resources=evaluator.resources() if has_memory(spec, needs) else "",
     )
     agent: Agent = build("agents", spec.agent, context)

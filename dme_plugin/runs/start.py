@@ -17,12 +17,16 @@ from ..journal.writer import Journal, create_journal
 from ..loop.guards import naming_plugins
 from ..spec import RunSpec
 from .assembly import Assembly, Host
+from .earlier import best_of, starting_from
 from .fingerprint import ScoringFiles, check_unchanged, fingerprint, relocate
 from .folder import STATE_DIR, check_no_best, check_no_run, discard, new_folder
 from .parts import build_evaluators
 
 
-async def start_run(spec: RunSpec, out: Path | None, host: Host) -> Result:
+async def start_run(spec: RunSpec, out: Path | None, host: Host, earlier: Path | None = None) -> Result:
+    """`earlier` is a run whose best candidates replace the problem's starting programs."""
+    if taken := best_of(earlier) if earlier else []:
+        spec = starting_from(spec, taken)
     run_dir, assembly = new_folder(out, spec.problem.name), None
     with lock.writing(run_dir):
         check_no_run(run_dir)
@@ -31,7 +35,8 @@ async def start_run(spec: RunSpec, out: Path | None, host: Host) -> Result:
                 evaluators = build_evaluators(spec, (run_dir, *host.hidden))
                 check_no_best(run_dir, evaluators[0])
                 files = ScoringFiles(evaluators, fingerprint(evaluators[0]))
-                create_journal(run_dir, _first_meta(spec, Origin(str(run_dir), files.digests)))
+                values = [each.value_for(evaluators[0]) for each in taken]
+                create_journal(run_dir, _first_meta(spec, Origin(str(run_dir), files.digests)) | {"values": values})
                 with Journal(run_dir) as journal:
                     return await _run(assembly := Assembly(journal, evaluators, files, host), journal, None)
         except (InputError, PluginError):

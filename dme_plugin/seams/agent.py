@@ -58,6 +58,9 @@ class AgentContext:
     sandbox: SandboxMode = "auto"
     hidden: tuple[Path, ...] = ()
     defines: str | None = None  # the function that a program must define
+    initial: str = ""  # the starting program, whose fixed parts hold for a child with no parent too
+    memory: bool = False  # requests recall the search so far
+    hint: str = ""  # the end of `task`
     resources: str = ""  # the libraries, cores and time that a candidate has
 
 

@@ -30,7 +30,7 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     value: bytes | None = None  # under `warm_start`: what its children start from, in the evaluator's own encoding
     metrics: dict[str, float] | None = None  # named numbers beside the score, for the user
     seconds: float | None = None  # what the evaluation took; the executor fills it in
-    exact: bool = False  # evaluating again would tell nothing, as with a verified construction
+    exact: bool | None = None  # evaluating again would tell nothing; by default, so for a construction
     transient: bool = False  # something that may not recur, such as a time limit, shaped this `ok` result
 
 
@@ -88,7 +88,10 @@ class Evaluator(ABC):
         """Score one candidate. Cancelling the call ends any process that it started."""
 
     async def evaluate_from(self, text: str, start: bytes) -> Outcome:
-        """Under `warm_start`, score a candidate that starts from the `value` of an earlier outcome."""
+        """Under `warm_start`, score a candidate that starts from the `value` of an earlier outcome.
+
+        With no text, score that value as it is.
+        """
         raise InputError(f"{type(self).__name__} cannot start a candidate from a value")
 
     def runner(self, program: str, start: bytes | None) -> Mapping[str, bytes]:

@@ -161,6 +161,7 @@ class Needs(Struct, frozen=True):
     prefixes: bool = False  # its loss evaluates the starts of replies
     whole_replies: bool = False  # it weighs reasoning too, which a scorer does not see
     memory: bool = False  # its prompts have a memory, unless the user says not
+    in_batches: bool = True  # False if `batch` is only the most that it asks for at once
     exact: bool = False  # a candidate's score and its chance must not depend on the path to it
 
 
@@ -178,6 +179,7 @@ class StrategyContext:
     earlier: tuple[Candidate, ...] = ()  # all that it may go on from: starting programs, or a run's best so far
     spent: int = 0  # of the budget, before this instance was made
     warm_start: bool = False
+    memory: bool = False  # prompts show `examples`, and say what a `move` asks for
     logprobs_checked: bool = False  # the caller stops by itself when too many are missing
 
     def log_reward(self, candidate: Candidate) -> float | None:
@@ -205,6 +207,10 @@ class Strategy(ABC):
 
     def gains_by_waiting(self) -> bool:
         """Whether asking before its open requests are told wastes samples. If so, only a set `concurrency` does it."""
+        return False
+
+    def wants_evaluation(self) -> bool:
+        """Whether its next request is an `Evaluate`. If so it is asked at once, even when the budget is spent."""
         return False
 
     @abstractmethod

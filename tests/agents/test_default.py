@@ -112,7 +112,9 @@ def test_a_template_of_ones_own_as_a_plain_completion(tmp_path):
     (tmp_path / "t.jinja").write_text("{{ prompt }} After {{ parent }} comes: \n")
     settings = {"template_file": tmp_path / "t.jinja", "chat": False, "answer": "whole", "samples": 2, "batch": 1}
     with MockServer(lambda request, seed: " 41") as server:
-        result = dme_plugin.run(NUMBERS, model="vllm/mock", base_url=server.url, out=tmp_path / "run", **settings)
+        result = dme_plugin.run(
+            NUMBERS, strategy="dme", model="vllm/mock", base_url=server.url, out=tmp_path / "run", **settings
+        )
     assert server.requests[-1].path == "/v1/completions"
     assert (server.requests[-1].prompt, result.best.score) == ("Name a large number. After 41 comes: ", 41)
 

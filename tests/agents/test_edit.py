@@ -26,7 +26,9 @@ def edit(server, tmp_path_factory):
         (folder / "start.txt").write_text(PARENT)
         server.reply = reply if callable(reply) else lambda request, seed: reply
         settings = {"samples": 1, "agent": "edit", "model": "vllm/mock", "base_url": server.url, **settings}
-        dme_plugin.run(NUMBERS | {"initial": folder / "start.txt"}, out=folder / "run", **settings)
+        dme_plugin.run(
+            NUMBERS | {"initial": folder / "start.txt"}, out=folder / "run", **{"strategy": "dme"} | settings
+        )
         return list(dme_plugin.export(folder / "run"))[1:]
 
     return edit

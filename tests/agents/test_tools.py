@@ -11,7 +11,9 @@ def converse(tmp_path, script, **settings):
 
     with MockServer(reply) as server:
         settings = {"agent": "tools", "agent.preload": [], "samples": 2, **settings}
-        result = dme_plugin.run(NUMBERS, model="vllm/mock", base_url=server.url, out=tmp_path / "run", **settings)
+        result = dme_plugin.run(
+            NUMBERS, strategy="dme", model="vllm/mock", base_url=server.url, out=tmp_path / "run", **settings
+        )
     return result, next(dme_plugin.export(result.run_dir)), server.requests
 
 

@@ -10,7 +10,7 @@ import pytest
 from tests.commands import DME, dme, dme_json
 from tests.mock_server import MockServer
 
-FAST = ["--model", "edit/regex", "--batch", "8", "--samples", "64"]
+FAST = ["--model", "edit/regex", "--strategy", "dme", "--batch", "8", "--samples", "64"]
 
 
 def test_run_show_and_export_agree(tmp_path):
@@ -70,7 +70,18 @@ def test_no_valid_result_exits_1_and_model_text_cannot_drive_the_terminal(tmp_pa
 
 def test_the_commands_printed_for_a_model_without_logprobs_can_be_pasted(tmp_path):
     with MockServer(lambda request, seed: f"```\n{seed % 9}\n```", logprobs=False) as server:
-        arguments = "run", "clock_time", "--model", "openai/mock", "--base-url", server.url, "--samples", "8"
+        arguments = (
+            "run",
+            "clock_time",
+            "--model",
+            "openai/mock",
+            "--base-url",
+            server.url,
+            "--samples",
+            "8",
+            "--beta",
+            "9",
+        )
         refusal = dme(*arguments, "--out", tmp_path / "my run", status=2).stderr
         assert all(request.is_probe for request in server.requests)
         archive, scorer = [shlex.split(line)[1:] for line in refusal.splitlines() if line.startswith("  dme ")]
@@ -103,7 +114,7 @@ def test_a_terminal_gets_live_progress(tmp_path):
         arguments = [DME, "run", "clock_time", "--model", "vllm/mock", "--base-url", server.url, *FAST[2:]]
         subprocess.run(arguments, stderr=theirs, cwd=tmp_path, env=os.environ | {"TERM": "xterm"}, check=True)
     screen = os.read(ours, 2**16).decode(errors="replace")
-    assert all(part in screen for part in ("/64 samples", "time left", "best 0.", "invalid", "waiting on the model"))
+    assert all(part in screen for part in ("/64 samples", "time left", "best 0.", "invalid", "being sampled"))
 
 
 @pytest.mark.parametrize(
@@ -169,7 +180,7 @@ def test_list_names_what_is_installed():
 
 def test_dme_runs_on_the_embedded_model(tmp_path):
     arguments = "--samples", "32", "--batch", "16", "--set", "max_tokens=16", "--set", "threads=1"
-    result = dme_json("run", "signed_decimal", *arguments, "--out", tmp_path)
+    result = dme_json("run", "signed_decimal", "--strategy", "dme", *arguments, "--out", tmp_path)
     rows = [json.loads(line) for line in dme("export", tmp_path).stdout.splitlines()]
     assert result["verdict"]["weights"] == "exact" and result["best"]["score"] > 0
     assert all(row["weight"]["rarity"] == -row["logprob"] > 0 for row in rows if row["status"] == "ok")

@@ -59,7 +59,7 @@ def counting(monkeypatch):
 @pytest.fixture
 def search(tmp_path):
     return lambda **settings: dme_plugin.run(
-        NUMBERS, **{"model": "toy/any", "samples": 16, "out": tmp_path / "run", **settings}
+        NUMBERS, **{"model": "toy/any", "strategy": "dme", "samples": 16, "out": tmp_path / "run", **settings}
     )
 
 

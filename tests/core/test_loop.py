@@ -1,6 +1,7 @@
 import asyncio
 import math
 from collections import Counter
+from itertools import accumulate
 
 import pytest
 
@@ -19,7 +20,7 @@ def search(tmp_path):
 
     def search(problem=NUMBERS, **settings):
         model = {} if "ensemble" in settings else {"model": "toy/any"}
-        result = dme_plugin.run(problem, **{**model, "out": next(folders), **settings})
+        result = dme_plugin.run(problem, **{**model, "strategy": "dme", "out": next(folders), **settings})
         return result, list(dme_plugin.export(result.run_dir))
 
     return search
@@ -196,8 +197,10 @@ def test_slow_evaluation_holds_back_a_strategy_that_never_waits(search):
 def test_archive_on_one_score_waits_unless_a_concurrency_is_set(search, tmp_path, concurrency, waits):
     (tmp_path / "start.txt").write_text("0")
     problem = NUMBERS | {"initial": tmp_path / "start.txt"}
-    _, rows = search(problem, strategy="archive", samples=640, concurrency=concurrency, jitter=0.001)
-    assert (sum(row["parent"] == 0 for row in rows) == 8) == waits
+    result, _ = search(problem, strategy="archive", samples=640, concurrency=concurrency, jitter=0.001)
+    with dme_plugin.JournalReader(result.run_dir) as journal:
+        most_open = max(accumulate(1 if hasattr(event, "parents") else -1 for event in journal.events()))
+    assert (most_open == 1) == waits
 
 
 def test_replies_under_way_are_kept_when_another_request_fails(tmp_path):
@@ -222,8 +225,8 @@ def test_a_broken_observer_costs_only_itself(search):
 
 def test_run_works_inside_a_running_loop_as_its_async_twin_does(tmp_path):
     async def notebook():
-        blocked = dme_plugin.run(NUMBERS, model="toy/any", samples=40, out=tmp_path / "a")
-        return blocked, await dme_plugin.arun(NUMBERS, model="toy/any", samples=40, out=tmp_path / "b")
+        blocked = dme_plugin.run(NUMBERS, model="toy/any", samples=40, beta=1, out=tmp_path / "a")
+        return blocked, await dme_plugin.arun(NUMBERS, model="toy/any", samples=40, beta=1, out=tmp_path / "b")
 
     blocked, awaited = asyncio.run(notebook())
     assert blocked.best == awaited.best and len(blocked.draws()) == 5

@@ -24,7 +24,7 @@ def serve(latency=0.01):
 
 
 def start(server, run_dir, *extra, **options):
-    settings = "--samples", BUDGET, "--batch", 5, "--chains", 3, "--set", "target=null", *extra
+    settings = "--strategy", "dme", "--samples", BUDGET, "--batch", 5, "--chains", 3, "--set", "target=null", *extra
     first = "run", "clock_time", "--model", "vllm/mock", "--base-url", server.url, "--out", run_dir, *settings
     arguments = ("resume", run_dir) if (run_dir / "journal.sqlite").exists() else first
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

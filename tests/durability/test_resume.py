@@ -33,7 +33,7 @@ def test_a_moved_run_goes_on_as_if_it_had_always_had_the_larger_budget(run_dir, 
 
 
 def test_the_budget_can_be_lowered_in_the_middle_of_a_batch(tmp_path):
-    settings = {"model": "toy/any", "samples": 400, "batch": 50, "max_tokens": 5}
+    settings = {"model": "toy/any", "strategy": "dme", "samples": 400, "batch": 50, "max_tokens": 5}
     spent = dme_plugin.run(NUMBERS, max_total_tokens=1200, out=tmp_path / "a", **settings).samples
     assert dme_plugin.resume(tmp_path / "a", samples=spent + 3, max_total_tokens=None).samples == spent + 3
     dme_plugin.resume(tmp_path / "a", samples=400)

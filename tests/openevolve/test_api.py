@@ -107,5 +107,5 @@ def test_a_changed_task_starts_anew_from_the_best(tmp_path, server):
 )
 def test_early_stopping_counts_samples(tmp_path, server, config, samples):
     evaluator = EVALUATOR.replace('"length"', '"solved": 1, "length"')
-    run = evolve(tmp_path, server, evaluator=evaluator, max_iterations=16, **config).run
+    run = evolve(tmp_path, server, evaluator=evaluator, max_iterations=16, dme={"strategy": "dme"}, **config).run
     assert (run.samples, run.stopped) == (samples, "budget" if samples == 16 else "early_stopping")

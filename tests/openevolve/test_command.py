@@ -39,7 +39,7 @@ def test_a_run_writes_openevolves_outputs_and_goes_on_without_buying_again(tmp_p
         tmp_path, server.url, checkpoint_interval=5, llm={"temperature": 0.7}, database={"num_islands": 2}
     )
     output = tmp_path / "openevolve_output"
-    done = dme("openevolve", *task, "--logger-prefix", "left", "--json")
+    done = dme("openevolve", *task, "--logger-prefix", "left", "--strategy", "dme", "--json")
     first = json.loads(done.stdout)
     assert done.stderr.count("left: These config keys have no meaning under DME: database.num_islands") == 1
     assert (first["samples"], len(paid(server)), checkpoint_numbers(output)) == (8, 8, [5, 8])
@@ -82,7 +82,7 @@ def test_a_rerun_keeps_the_earlier_run_and_a_refused_one_changes_nothing(tmp_pat
     first = dme_json("openevolve", *task)
     files = {path for path in output.rglob("*") if path.name != ".lock"}
     server.logprobs = False
-    assert "--strategy archive" in dme("openevolve", *task, status=2).stderr
+    assert "--strategy archive" in dme("openevolve", *task, "--beta", 9, status=2).stderr
     assert {path for path in output.rglob("*") if path.name != ".lock"} == files
 
     second = dme_json("openevolve", *task, "--strategy", "archive", "-i", 4)

@@ -56,7 +56,9 @@ def test_a_prompt_that_does_not_fit(url):
 def test_a_run(url, tmp_path, model, weights):
     pytest.importorskip("litellm")
     settings = {"model": f"{model}/{MODEL}", "base_url": url, "samples": 4, "batch": 2, "max_tokens": 12}
-    result = dme_plugin.run("clock_time", out=tmp_path / "run", **settings, **{"agent.keep_cut_off": True})
+    result = dme_plugin.run(
+        "clock_time", strategy="dme", out=tmp_path / "run", **settings, **{"agent.keep_cut_off": True}
+    )
     rows = list(dme_plugin.export(result.run_dir))
     assert (result.samples, result.verdict.weights) == (4, weights)
     assert sum(row["logprob"] is not None and row["logprob"] < 0 for row in rows) >= 2

@@ -30,7 +30,7 @@ def run(server, out, **settings):
         "max_tokens": 64,
         **settings,
     }
-    return dme_plugin.run("clock_time", base_url=server.url, out=out, **settings)
+    return dme_plugin.run("clock_time", base_url=server.url, out=out, **{"strategy": "dme"} | settings)
 
 
 def records(folder):

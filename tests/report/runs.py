@@ -64,7 +64,7 @@ def model(script):
 
 def run(out, script, problem=NUMBERS, **settings):
     chosen = {} if "ensemble" in settings else {"model": model(script)}
-    return dme_plugin.run(problem, out=out, **{"samples": 80} | chosen | settings)
+    return dme_plugin.run(problem, out=out, **{"samples": 80, "strategy": "dme"} | chosen | settings)
 
 
 def walk(parent, rng, scale=1.0):

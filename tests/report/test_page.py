@@ -60,7 +60,7 @@ def test_runs_with_nothing_valid_only_pending_or_no_samples(tmp_path):
     assert "no valid candidate" in page.text
     assert "invalid 8 100%" in page.text
     for change, expected in [
-        ("UPDATE samples SET outcome = NULL", "Samples 8 of 8"),
+        ("UPDATE samples SET evaluation = NULL", "Samples 8 of 8"),
         ("DELETE FROM samples", "No sample has arrived"),
     ]:
         with closing(sqlite3.connect(tmp_path / "journal.sqlite")) as db:

@@ -2,13 +2,16 @@ import gc
 import math
 import tracemalloc
 from collections import Counter
+from itertools import islice
 from random import Random
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import dme_plugin
-from dme_plugin import Candidate
+from dme_plugin import Candidate, Evaluate, StrategyContext
+from dme_plugin.strategies.archive import Archive, ArchiveSettings
 from tests.strategies.helpers import fits, normalised, step
 
 
@@ -111,20 +114,69 @@ def test_the_run_is_the_same_in_any_units(cases):
     assert search(lambda value: 5 - 1e9 * value, cases, goal="minimize") == plain
 
 
-def test_with_one_score_it_walks_downhill_and_then_returns_to_the_best():
-    archive, visited = holding([Candidate("peak", 0.0)], patience=3), []
-    for depth in range(1, 6):
-        request = archive.ask()
-        visited.append(request.parent.text)
-        archive.tell(request, [Candidate(f"down {depth}", -depth), Candidate(f"cliff {depth}", -99)])
-    assert visited == ["peak", "down 1", "down 2", "peak", "down 4"]
+def drive(archive, budget, child):
+    """The requests of a whole run, one at a time. `child` gives a score from the request."""
+    requests, ids = [], iter(range(1, 10**6))
+    while sum(getattr(request, "n", 0) for request in requests) < budget or archive.wants_evaluation():
+        requests.append(request := archive.ask())
+        if isinstance(request, Evaluate):
+            old = request.candidate
+            results = [replace(old, score=child(request), start_score=old.score)]
+        else:
+            start = request.parent and request.parent.score
+            results = [Candidate(f"text {n}", child(request), id=n, start_score=start) for n in islice(ids, request.n)]
+        archive.tell(request, results)
+    return requests
 
 
-def test_a_small_batch_still_chooses_among_eight():
-    archive = holding([Candidate("peak", 0.0)], batch=1)
-    for depth in range(1, 8):
-        step(archive, [Candidate(f"down {depth}", -depth)])
-    assert parents(archive, 1) == ["peak"]
+def made(budget, initial=None, **context):
+    return Archive(ArchiveSettings(), StrategyContext(Random(0), initial=initial, budget=budget, **context))
+
+
+def test_it_does_not_abandon_a_good_start():
+    rng = Random(0)
+    requests = drive(made(48, Candidate("start", 0.908)), 48, lambda request: rng.gauss(0.69, 0.05))
+    from_start = [request.parent.text == "start" for request in requests]
+    assert len(requests) == 48 and sum(from_start[:24]) >= 12 and sum(from_start[24:]) >= 12
+
+
+def test_it_keeps_several_lines_early_and_narrows_later():
+    """Lines differ in their first score, and each child is a hair better than its parent."""
+    rng = Random(0)
+    requests = drive(made(200), 200, lambda request: request.parent.score + 1e-7 if request.parent else rng.random())
+    lines = [round(request.parent.score, 3) for request in requests if request.parent]
+    assert len(set(lines[:15])) >= 3 and lines[-15:].count(max(lines)) >= 13
+
+
+@pytest.mark.parametrize("paying", ["fresh", "combine"])
+def test_samples_go_to_the_move_that_pays(paying):
+    rising = iter(range(1, 10**6))
+    requests = drive(made(120, memory=True), 120, lambda request: next(rising) * (1 if request.move == paying else -1))
+    assert Counter(request.move for request in requests[10:60]).most_common(1)[0][0] == paying
+
+
+def test_it_asks_for_a_different_approach_only_when_progress_has_stalled():
+    rising = iter(range(10**6))
+    assert "diverge" not in {request.move for request in drive(made(60, memory=True), 60, lambda _: next(rising))}
+    assert "diverge" in {request.move for request in drive(made(60, memory=True), 60, lambda _: -next(rising))}
+
+
+def test_a_program_that_gains_is_run_again_within_bounds():
+    def reruns(gain):
+        def child(request):
+            if isinstance(request, Evaluate):
+                return request.candidate.score + gain
+            return 1 + getattr(request.parent, "score", 0)
+
+        return sum(isinstance(request, Evaluate) for request in drive(made(40, warm_start=True), 40, child))
+
+    assert 10 < reruns(gain=0) <= reruns(gain=1) == 40
+    assert not any(isinstance(request, Evaluate) for request in drive(made(40), 40, lambda _: 1))
+
+
+def test_it_waits_for_its_first_results():
+    archive = made(48)
+    assert [(archive.ask().n, archive.gains_by_waiting()) for _ in range(2)] == [(1, False), (1, True)]
 
 
 @pytest.mark.parametrize("cases", [0, 3, 30])

@@ -151,7 +151,7 @@ def test_when_every_child_fails(name, rule, parent):
 def test_unlikely_reasoning_does_not_change_a_weight(tmp_path):
     def rarities(name, **settings):
         settings |= {"model": "toy/any", "reasoning": {"Easy.": 0.8, "Hmm.": 0.2}, "answers": {"1": 0.5, "2": 0.5}}
-        result = dme_plugin.run(NUMBERS, samples=64, out=tmp_path / name, **settings)
+        result = dme_plugin.run(NUMBERS, strategy="dme", samples=64, out=tmp_path / name, **settings)
         return sorted({round(math.exp(-row["weight"]["rarity"]), 9) for row in dme_plugin.export(result.run_dir)})
 
     assert rarities("marginalised") == [0.5]

@@ -95,7 +95,9 @@ def test_an_unknown_name_needs_an_alphabet():
 
 
 def test_a_run_records_the_exact_probability_of_each_text(tmp_path):
-    result = dme_json("run", "clock_time", "--model", "edit/regex", "--samples", 640, "--out", tmp_path / "run")
+    result = dme_json(
+        "run", "clock_time", "--beta", 1000, "--model", "edit/regex", "--samples", 640, "--out", tmp_path / "run"
+    )
     assert result["verdict"]["weights"] == "exact"
     rows = {row["id"]: row for row in dme_plugin.export(result["run_dir"])}
     model = EditModel(EditSettings(), ModelContext("regex"))

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 import dme_plugin
-from dme_plugin import Candidate, Propose, Rescore
+from dme_plugin import Candidate, Rescore
 from tests.strategies.helpers import SCORES, TARGET, distance, draws, fits, independent, normalised, step, sticky
 from tests.toy import NUMBERS
 
@@ -38,13 +38,6 @@ def started():
     assert step(chain, [Candidate("", status="no_answer", id=9, parent=0)]) is None
     assert step(chain, [Candidate("first", 0.0, -1.0, id=1, parent=0)]).state == 1
     return chain
-
-
-@pytest.mark.parametrize("ancestor", [0, None, 7])
-def test_a_child_of_a_substituted_parent_is_rejected(ancestor):
-    chain = started()
-    assert step(chain, [Candidate("better", 9.0, -1.0, id=2, parent=ancestor)]).state == 1
-    assert isinstance(chain.ask(), Propose)
 
 
 @pytest.mark.parametrize(("reverse", "state"), [(-30.0, 2), (None, 1), (-math.inf, 1)])

@@ -116,7 +116,7 @@ def test_weights_that_do_not_match_the_journal_are_refused(digits, tmp_path):
 
 def test_each_start_of_a_reply_is_evaluated_once(digits, tmp_path):
     NumberEvaluator.evaluated.clear()
-    run(digits, tmp_path, samples=128, batch=32)
+    run(digits, tmp_path, samples=128, batch=32, confirm=False)
     assert max(map(NumberEvaluator.evaluated.count, TEXTS)) == 2  # as a sample and as a start
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 from ...blocking import blocking
 from ...config.documents import read_text
-from ...errors import DMEError, InputError, require
+from ...errors import DMEError, InputError
 from ...journal.format import FILE_NAME as JOURNAL
 from ...journal.result import Result
 from ...observer import Observer
@@ -125,7 +125,6 @@ def _file_of(module: str) -> Path | None:
 
 def _callable(evaluator: Callable[..., object], keys: list[str]) -> dict[str, Any]:
     """Its module travels by value and stays hidden. The folder around it is the evaluator's own."""
-    require("cloudpickle", extra="openevolve")
     import cloudpickle  # type: ignore[import-untyped]
 
     module = getattr(evaluator, "func", evaluator).__module__

@@ -65,7 +65,7 @@ class Evolution(Observer):
         with JournalReader(output) as journal:
             origin = journal.origin
             stored = relocate(journal.spec, origin, output)
-        wanted = describe(self._task, record.done, stored)
+        wanted = describe(self._task, record.done, stored, output)
         settings = free_settings(wanted) | _shared_transport(wanted)
         with suppress(InputError):
             revised = revise(stored, settings)
@@ -83,7 +83,7 @@ class Evolution(Observer):
         return await resume_run(output, settings, self._host())
 
     async def _start(self, output: Path, text: str, done: int, generation: int) -> Result:
-        spec = describe(dataclasses.replace(self._task, text=text), done)
+        spec = describe(dataclasses.replace(self._task, text=text), done, output=output)
         evaluator = build_evaluator(spec)
         if done:
             self._task.notes.append(f"Starting from the best of {done} iterations, with {spec.search.samples} more.")

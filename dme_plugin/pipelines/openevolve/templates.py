@@ -15,6 +15,8 @@ _EXPRESSIONS = {
     "fitness_score": '"none" if score is none else "%.10g" | format(score)',
     "metrics": r'feedback.partition("\n\n")[0]',
     "artifacts": r'feedback.partition("\n\n")[2]',
+    "evolution_history": r'[resources, examples, attempts] | select | join("\n\n")',
+    "improvement_areas": 'guidance if memory else ""',
 }
 
 
@@ -34,9 +36,8 @@ def prompt_settings(config: Config, notes: list[str]) -> dict[str, str]:
 
 
 def _to_jinja(path: Path, config: Config) -> str:
-    # A prompt shows one parent and no population, and is the same for a whole batch.
-    constants = dict.fromkeys(("evolution_history", "improvement_areas", "feature_coords"), "")
-    constants["feature_dimensions"] = ", ".join(config.database.feature_dimensions)
+    # There is no grid of features, and a prompt is the same for a whole batch.
+    constants = {"feature_coords": "", "feature_dimensions": ", ".join(config.database.feature_dimensions)}
     constants |= {name: wordings[0] for name, wordings in config.prompt.template_variations.items() if wordings}
     fields = {name: _quoted(text) for name, text in constants.items()} | _EXPRESSIONS
     try:

@@ -6,6 +6,7 @@ evaluator:
   score_on: all
   private_feedback: true  # quirk: the model sees a failing private test, so "solved" is not a held-out result
 search:
+  strategy: dme
   model: vllm/Qwen/Qwen2.5-Coder-1.5B-Instruct
   samples: 300
   batch: 8

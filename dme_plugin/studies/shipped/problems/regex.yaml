@@ -5,6 +5,7 @@ evaluator:
   feedback: false
   failures_score_zero: true  # quirk: a regex that does not compile can become the parent
 search:
+  strategy: dme
   model: local/Qwen/Qwen3-0.6B
   samples: 100000
   batch: 64
