@@ -15,7 +15,7 @@ def search(task, samples, in_flight, seed, *, may_wait=False, **settings):
     With `may_wait`, the strategy can ask for fewer, as it can in the loop when no concurrency is set.
     `task` has `goal`, `propose(rng, parent)`, `logprob(parent, text)` and `evaluate(text)` (the score and cases).
     """
-    strategy = dme_plugin.strategy(seed=seed, goal=task.goal, **settings)
+    strategy = dme_plugin.strategy(seed=seed, goal=task.goal, budget=samples, **settings)
     weighted, rng = strategy.needs().logprobs, Random(f"{seed}/model")
     waiting, asked, spent = deque(), 0, 0
     while spent < samples:
