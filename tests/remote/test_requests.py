@@ -215,6 +215,6 @@ def test_a_prompt_keeps_to_one_replica_and_prompts_spread():
 def test_no_client_library_is_imported_before_open():
     code = (
         "import sys, dme_plugin.models.remote, dme_plugin.models.remote.litellm;"
-        "assert not {'openai', 'litellm', 'httpx2', 'numpy'} & set(sys.modules)"
+        "assert not {'openai', 'litellm', 'httpx2', 'aiohttp', 'numpy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -176,9 +176,11 @@ class RemoteModel(Model):
     def _usage(self, received: Received, prompt: Prompt, n: int, cap: int) -> Usage:
         """Where the count never came, a provider is taken to have gone on to the cap, or thought unseen."""
         usage, most = billed(received.counts), n * max(cap, self._longest)
+        unfinished = received.streamed and not (self._finish_optional or all(g.finish for g in received.generations))
+        counted = not received.fault or (received.complete and usage.completion_tokens)
         if not received.generations:
             usage = Usage()
-        elif not received.fault or (received.complete and usage.completion_tokens):
+        elif counted and not unfinished:
             self._longest = max(self._longest, usage.completion_tokens // n)
         else:
             seen = max(received.arrived, usage.completion_tokens)

@@ -43,6 +43,8 @@ class Probe:
             generations = received.generations
             dialect.n_works = "n" not in dialect.omitted and (received.hung_up or len(generations) > 1)
             dialect.n_works &= not self._copies(generations)
+            # Older releases of LiteLLM give the finish reason of a stream's first choice only.
+            dialect.n_works &= len({generation.finish is None for generation in generations}) == 1
         if (
             dialect.asks_logprobs(sampling)
             and only_reasoned(received)

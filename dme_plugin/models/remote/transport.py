@@ -1,12 +1,11 @@
 """Bytes to and from a server, through the `openai` SDK. Importing this is slow."""
 
-import asyncio
 import importlib
-import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
+import aiohttp
 import openai
 
 from .failures import Dropped, Transient, Unreachable, Unreadable, failure
@@ -18,9 +17,6 @@ if TYPE_CHECKING:
 else:  # version 2 of the SDK, which SGLang pins, is built on httpx, and version 3 on httpx2
     http = importlib.import_module(type(openai.DEFAULT_CONNECTION_LIMITS).__module__.partition(".")[0])
 
-_LONGEST_PAUSE = 0.25  # seconds
-_BACKLOG = 32_768  # bytes in one read, beyond which the server is ahead of us
-
 
 class _Client(openai.AsyncOpenAI):
     """Sends none of the keys, ids and headers that the SDK finds in the process's environment."""
@@ -31,12 +27,17 @@ class _Client(openai.AsyncOpenAI):
 
 
 class Transport:
-    """Each request under way has a client to itself, as a client scans all its connections on every request."""
+    """It uses the SDK's aiohttp client, as the default one takes longer to unframe a stream than we take to read it."""
 
     def __init__(self, key: str | None, headers: Mapping[str, str]) -> None:
-        self._tls = http.create_ssl_context()
-        self._clients: list[_Client] = []
-        self._idle: list[_Client] = []
+        limits = http.Limits(max_connections=0, keepalive_expiry=4)  # no limit; uvicorn hangs up after five seconds
+        self._client = _Client(
+            api_key="unused",
+            base_url="http://127.0.0.1",  # every request names its own
+            max_retries=0,
+            timeout=http.Timeout(None, connect=5),
+            http_client=openai.DefaultAioHttpClient(limits=limits),
+        )
         self._options: openai.RequestOptions = {
             "headers": {
                 "Authorization": f"Bearer {key}" if key else openai.omit,
@@ -46,24 +47,11 @@ class Transport:
             }
         }
 
-    def _new_client(self) -> _Client:
-        limits = http.Limits(keepalive_expiry=4)  # uvicorn hangs up after five seconds
-        client = _Client(
-            api_key="unused",
-            base_url="http://127.0.0.1",  # every request names its own
-            max_retries=0,
-            timeout=http.Timeout(None, connect=5),
-            http_client=openai.DefaultAsyncHttpxClient(limits=limits, verify=self._tls),
-        )
-        self._clients.append(client)
-        return client
-
     @asynccontextmanager
     async def _response(self, url: str, body: Mapping[str, Any] | None) -> AsyncIterator["http.Response"]:
         """A successful response, with its body still to be read."""
-        client = self._idle.pop() if self._idle else self._new_client()
         try:
-            method = client.get if body is None else client.post
+            method = self._client.get if body is None else self._client.post
             sent: dict[str, Any] = {} if body is None else {"body": body}
             response = await method(url, cast_to=http.Response, options=self._options, stream=True, **sent)
             try:
@@ -72,15 +60,8 @@ class Transport:
                 await response.aclose()
         except openai.APIStatusError as error:
             raise failure(error.status_code, error.response.text, error.response.headers) from None
-        except openai.APITimeoutError:
-            raise Unreachable("the connection timed out") from None
-        except openai.APIConnectionError as error:
-            kind = Transient if isinstance(error.__cause__, http.ConnectError) else Dropped
-            raise kind(f"the connection failed ({_named(error.__cause__ or error)})") from None
-        except (http.HTTPError, OSError) as error:
-            raise Dropped(f"the connection broke ({_named(error)})") from None
-        finally:
-            self._idle.append(client)
+        except (openai.APIConnectionError, http.HTTPError, aiohttp.ClientError, OSError) as error:
+            raise _connection_failure(error) from None
 
     async def send(self, url: str, body: Mapping[str, Any] | None = None) -> bytes:
         """POST `body`, or with none, GET."""
@@ -95,19 +76,17 @@ class Transport:
                 return
             try:
                 content = await response.aread()
-            except http.HTTPError as error:
-                raise Unreadable(f"the reply was cut off ({_named(error)})") from None
+            except (http.HTTPError, aiohttp.ClientError):
+                raise Unreadable("the reply was cut off") from None
             received.add(decode(content, Completion))
             received.complete = True
 
     async def aclose(self) -> None:
-        for client in self._clients:
-            await client.close()
+        await self._client.close()
 
 
 async def _read_events(response: "http.Response", received: Received) -> None:
-    events, size, received.streamed = Events(), 0, True
-    began = last = time.monotonic()
+    events, received.streamed = Events(), True
 
     def take(data: bytes) -> None:
         for event in events.feed(data):
@@ -117,15 +96,21 @@ async def _read_events(response: "http.Response", received: Received) -> None:
                 received.add(decode(event, Completion))
 
     async for data in response.aiter_bytes():
-        waited = time.monotonic() - last > 0.002
         take(data)
-        # Waking for each token costs several times more than reading it. A pause adds at most 2% to a reply's time.
-        if waited:
-            if size < _BACKLOG and not received.complete:
-                await asyncio.sleep(min((last - began) / 50, _LONGEST_PAUSE))
-            size = 0
-        size, last = size + len(data), time.monotonic()
     take(b"\n\n")
+
+
+def _connection_failure(error: BaseException) -> Transient:
+    """The SDK calls most of aiohttp's errors timeouts."""
+    while not isinstance(error, aiohttp.ClientError) and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, TimeoutError):
+        return Unreachable("the connection timed out")
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError):
+        return Transient(f"the connection failed ({_named(error)})")
+    if isinstance(error, aiohttp.ClientPayloadError):
+        return Dropped("the connection broke during the reply")
+    return Dropped(f"the connection broke ({_named(error)})")
 
 
 def _named(error: BaseException) -> str:

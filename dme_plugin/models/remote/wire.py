@@ -87,12 +87,12 @@ def decode(body: bytes, shape: type[T]) -> T:
     try:
         try:
             return msgspec.json.decode(body, type=shape)
-        except ValueError:
+        except (ValueError, msgspec.DecodeError):
             # A bare NaN, half a surrogate pair or a count such as 3.0 must not cost a reply that is paid for.
             loose = json.loads(body.decode(errors="replace"), parse_constant=lambda _: None)
             repaired = json.dumps(loose, ensure_ascii=False).encode(errors="replace")
             return msgspec.json.decode(repaired, type=shape, strict=False)
-    except (ValueError, RecursionError) as error:
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise Unreadable(f"the reply cannot be read ({error}): {body[:10_000].decode(errors='replace')}") from None
 
 
