@@ -8,7 +8,7 @@ from typing import TypeGuard
 from ...errors import ModelError
 from ...seams.model import Prompt
 from .dialect import Body
-from .failures import Dropped, Silent, Transient, Unreadable
+from .failures import Dropped, Silent, Transient, Unreadable, scrub
 from .received import Reading, Received
 from .replicas import Replicas
 from .silence import Silence
@@ -40,17 +40,13 @@ class Sender:
 
         async def attempt(url: str) -> Received:
             received, began = Received(reading, self._hear), time.monotonic()
-            longest = (self._timeout or 600 + max_tokens / 4) * 2 ** len(lost)
+            streams, factor = bool(body.get("stream")) and not self._timeout, 2 ** len(lost)
+            longest = (self._timeout or (FIRST_TOKEN if streams else 600) + max_tokens / 4) * factor
 
             def patience() -> float:
-                usual = NEXT_TOKEN if received.arrived else FIRST_TOKEN
-                return (
-                    _AFTER_THE_END
-                    if received.complete
-                    else usual
-                    if body.get("stream") and not self._timeout
-                    else longest
-                )
+                if received.complete:
+                    return _AFTER_THE_END
+                return longest if not streams else NEXT_TOKEN if received.arrived else FIRST_TOKEN * factor
 
             def heard() -> int:
                 return self._heard if self._queues and not received.complete else received.arrived
@@ -65,7 +61,7 @@ class Sender:
                     lost.append(error)
                     if len(lost) == 1:
                         raise
-                received.fault = self._replicas.describe(url, error)
+                received.fault = scrub(str(error), self._replicas.keys)
                 if not received.complete:
                     self._replicas.shun(url)
             finally:

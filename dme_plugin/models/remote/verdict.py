@@ -1,6 +1,7 @@
 """Judges whether an endpoint's log-probs describe the distribution that it samples."""
 
 from collections.abc import Iterator, Sequence
+from math import isnan
 
 from ...seams.model import Fidelity, Reply, Sampling
 from .dialect import Dialect
@@ -27,7 +28,7 @@ def why_unusable(generations: Sequence[Generation], replies: Sequence[Reply]) ->
         return "the endpoint was asked for log-probs and returned none"
     if max(values) > 1e-4:
         return "the endpoint returns positive values, which are logits and not log-probs"
-    if any(reply.caveat == SPECULATIVE for reply in replies):
+    if any(reply.caveat == SPECULATIVE and sum(map(isnan, reply.logprobs or ())) > 1 for reply in replies):
         return SPECULATIVE
     if not any(-9999 < value < 0 for value in values):
         return "the endpoint's log-probs are all placeholders"
