@@ -33,6 +33,8 @@ evaluator:
   timeout: 300
   verifier_timeout: 60
 search: {strategy: dme, beta: 1.0e+6, batch: 20, chains: 4, samples: 5040, max_tokens: 32768}
+by_strategy:
+  archive: {chains: 1}  # it keeps its own lines
 references:
   "DME paper (Gideoni and Gal, reported)": 582
   "AlphaEvolve (Novikov et al.)": 593

@@ -17,7 +17,7 @@ ProblemSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
 class Header(Settings, frozen=True):
-    """A problem file's keys, other than `evaluator`, `holdout` and `search`."""
+    """A problem file's keys, other than its sections."""
 
     name: str | None = None
     description: str = ""
@@ -35,6 +35,7 @@ class ProblemFile:
     evaluator: dict[str, Any]
     holdout: dict[str, Any]
     search: dict[str, Any]
+    by_strategy: dict[str, Any]
     folder: Path
     source: str | None
     default_name: str
@@ -62,8 +63,8 @@ def _locate(problem: str | os.PathLike[str]) -> tuple[Path, str]:
 
 
 def _split(data: Mapping[str, Any], folder: Path, source: str | None, name: str, place: Place) -> ProblemFile:
-    known = (*field_names(Header), "evaluator", "holdout", "search")
-    sections: dict[str, dict[str, Any]] = {"evaluator": {}, "holdout": {}, "search": {}}
+    sections: dict[str, dict[str, Any]] = {"evaluator": {}, "holdout": {}, "search": {}, "by_strategy": {}}
+    known = (*field_names(Header), *sections)
     for key, value in data.items():
         if key not in known:
             hint = "it belongs under `evaluator:`" if key in ("allow", "timeout", "kind") else suggest(key, known)
@@ -74,7 +75,8 @@ def _split(data: Mapping[str, Any], folder: Path, source: str | None, name: str,
             sections[key] = dict(value)
     if "kind" not in sections["evaluator"]:
         raise place.at("evaluator.kind").error(f"is required; {suggest('', registry().owners('evaluators'))}")
+    for key, value in sections["by_strategy"].items():
+        if not isinstance(value, Mapping):
+            raise place.at("by_strategy").at(key).error("expected the settings for that strategy, as `key: value` lines")
     header = {key: value for key, value in data.items() if key not in sections}
-    return ProblemFile(
-        header, sections["evaluator"], sections["holdout"], sections["search"], folder, source, name, place
-    )
+    return ProblemFile(header, **sections, folder=folder, source=source, default_name=name, place=place)

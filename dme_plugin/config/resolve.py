@@ -17,7 +17,7 @@ from .urls import checked_url
 
 
 def resolve(problem: ProblemSource, *layers: Mapping[str, Any]) -> RunSpec:
-    """Later settings win: the evaluator's defaults, the problem's `search:`, then each layer."""
+    """Later settings win: the evaluator's defaults, the problem's `search:` and `by_strategy:`, then each layer."""
     file = read_problem(problem)
     sections = _layered(file, layers)
     return assemble(_problem(file, sections), sections)
@@ -44,12 +44,12 @@ def _layered(file: ProblemFile, layers: Sequence[Mapping[str, Any]]) -> Sections
         "ensemble": {},
     }
     plugin_settings("evaluator", file.evaluator)
-    for layer in (registry().get("evaluators", file.evaluator["kind"]).search, file.search, *layers):
+    strategy = [sections["strategy"]["kind"]]
+    strategy += [value for layer in (file.search, *layers) for key, value in flatten(layer) if key == "strategy"]
+    own = file.by_strategy.get(str(strategy[-1]))
+    defaults = registry().get("evaluators", file.evaluator["kind"]).search
+    for layer in (defaults, file.search, {"strategy": strategy[-1], **own} if own else {}, *layers):
         sections = apply(sections, layer)
-    # The chains of a problem that names another strategy would only split the archive, which keeps its own lines.
-    switched = sections["strategy"]["kind"] == "archive" != dict(flatten(file.search)).get("strategy", "archive")
-    if switched and not any("chains" in layer for layer in layers):
-        sections["search"].pop("chains", None)
     return sections
 
 

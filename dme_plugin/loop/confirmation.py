@@ -55,8 +55,9 @@ class Confirmation:
         if self._on and leaders.noisy:
             await self._race()
             await self._confirm()
-        if (best := leaders.best) and best.failures:
-            notice(f"The best, sample {best.sample.id}, failed {best.failures} of the times that it was run again.")
+        for each in leaders.failed_again():
+            outcome = "It cannot be the best" if each.unreliable else "Its score leaves those out"
+            notice(f"Sample {each.sample.id} failed {each.failures} of the times that it was run again. {outcome}.")
         if self._holdout:
             await gather_all(self._hold_out(each, notice) for each in self._finalists())
 

@@ -105,6 +105,11 @@ class Leaders:
         scores = [[sign * score for score in each.scores] for each in contenders]
         return dict(zip(contenders, noise.beliefs(scores, [sign * score for score in self._recent]), strict=True))
 
+    def failed_again(self) -> list[Contender]:
+        """The best, if it has failed since its first evaluation, and those that it leads only because they did."""
+        passed_over = [each for each in self._contenders.values() if each.unreliable and self.would_lead(each.sample)]
+        return [*passed_over, *([self.best] if self.best and self.best.failures else [])]
+
     def summary(self) -> Best | None:
         if not (best := self.best):
             return None

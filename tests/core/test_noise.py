@@ -82,8 +82,8 @@ def test_a_program_that_worked_only_once_does_not_win(tmp_path, monkeypatch):
         return Outcome("crash") if failed else Outcome("ok", float(text))
 
     monkeypatch.setattr(NumberEvaluator, "evaluate", evaluate)
-    best = dme_plugin.run(NUMBERS, model="toy/any", answers={"1": 0.9, "9": 0.1}, samples=64, out=tmp_path).best
-    assert "9" in seen and best.text == "1"
+    result = dme_plugin.run(NUMBERS, model="toy/any", answers={"1": 0.9, "9": 0.1}, samples=64, out=tmp_path)
+    assert result.best.text == "1" and "cannot be the best" in result.notices[-1]
 
 
 def test_a_deterministic_evaluator_pays_little_and_an_exact_one_nothing(tmp_path, monkeypatch):

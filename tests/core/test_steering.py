@@ -4,6 +4,7 @@ import pytest
 
 import dme_plugin
 from dme_plugin import InputError, JournalReader, Outcome
+from dme_plugin.config.resolve import resolve
 from tests.report.runs import model, run, walk
 from tests.toy import NUMBERS, NumberEvaluator
 
@@ -92,8 +93,6 @@ def test_a_new_run_starts_from_an_old_ones_best_scored_again(tmp_path):
     ],
 )
 def test_the_default_strategy(problem, settings, strategy):
-    from dme_plugin.config.resolve import resolve
-
     assert resolve(problem, settings).strategy.kind == strategy
 
 
@@ -125,3 +124,12 @@ def test_other_good_programs_are_shown_and_dme_keeps_the_bare_prompt(tmp_path):
     assert any(text.count("Another good answer") == 2 for text in prompts(tmp_path / "archive").values())
     assert all(text.count("```") <= 2 and "best score" not in text for text in prompts(tmp_path / "dme").values())
     assert {row["move"] for row in dme_plugin.export(tmp_path / "archive")} >= {"fresh", "improve", "combine"}
+
+
+def test_a_problem_has_settings_for_some_strategies():
+    def settings(**given):
+        spec = resolve("first_autocorrelation", given)
+        return spec.search.chains, spec.problem.evaluator.options["warm_start"]
+
+    assert [settings(), settings(strategy="archive"), settings(strategy="ttt-discover")] == [(4, 0), (1, 0), (1, 1)]
+    assert settings(strategy="ttt-discover", warm_start=False) == (1, False)
