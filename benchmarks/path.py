@@ -38,8 +38,7 @@ with tempfile.TemporaryDirectory() as out, MockServer(reply) as server:
     dme_plugin.run(ROOT / "dme_plugin/cli/starters/function", out=out, observers=[OneStep()], **settings)
 files = Counter(file for file, _ in OneStep.called)
 print(f"{len(files)} files, {files.total()} functions")
-for folder, count in Counter(str(Path(file).parent) for file in files).items():
-    print(f"  {folder}: {', '.join(sorted(Path(file).name for file in files if str(Path(file).parent) == folder))} ({count})")
+print(dict(Counter(str(Path(file).parent) for file in files)))
 lines = Counter()
 for file in (file for folder in SOURCE for file in folder.rglob("*.py")):
     lines[str(Path(*file.relative_to(ROOT).parent.parts[:2]))] += len(file.read_text().splitlines())

@@ -85,9 +85,8 @@ def records(run):
         scores = [(row["id"], row["score"]) for row in dme_plugin.export(run) if row["score"] is not None]
     else:
         log = "".join(file.read_text() for file in run.glob("logs/*.log"))
-        sign, programs = 1, [json.loads(file.read_text()) for file in run.glob("checkpoints/*/programs/*.json")]
-        scores = sorted((each["iteration_found"], each["metrics"].get("combined_score", 0)) for each in programs)
-        print(f"  {len(re.findall('Answer received', log))} replies")
+        results = re.findall(r"Iteration (\d+): Program .*\n.*Metrics: combined_score=([\d.]+)", log)
+        sign, scores = 1, [(int(number), float(score)) for number, score in results]  # its log has four decimals
     found = []
     for number, score in scores:
         if not found or sign * score > sign * found[-1][1]:

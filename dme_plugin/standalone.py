@@ -7,13 +7,13 @@ from random import Random
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from .blocking import blocking
 from .config.build import build, build_evaluator, build_model
 from .config.convert import convert
 from .config.problems import ProblemSource
 from .config.resolve import model_choice, resolve
-from .config.revise import revise
 from .errors import InputError
 from .journal.format import FILE_NAME
 from .journal.reader import JournalReader
@@ -60,7 +60,8 @@ def evaluate(problem: ProblemSource, text: str | None = None, **settings: Any) -
     start, hidden = None, tuple[Path, ...]()
     if text is None:
         spec, text, start = _best_of(Path(str(problem)))
-        spec, hidden = revise(spec, settings), (Path(str(problem)).resolve(),)
+        spec = replace(spec, search=convert(asdict(spec.search) | settings, Search))
+        hidden = (Path(str(problem)).resolve(),)
     else:
         spec = resolve(problem, {"workers": 1}, settings)
     evaluator = build_evaluators(spec, hidden)[0]

@@ -57,6 +57,13 @@ def confine(parent: str, child: str) -> str | None:
     if before is None or len(before) == 1:
         return child
     after = _split(child)
+    if (
+        after
+        and len(after) == 1
+        and len(before) == 3
+        and all(len(part.strip().splitlines()) == 1 for part in before[::2])
+    ):
+        after = ["", f"{child}\n", ""]  # only the markers are fixed, so a program that leaves them out loses nothing
     if after is None or len(after) != len(before):
         return None
     after[::2] = before[::2]

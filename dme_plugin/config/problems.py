@@ -77,6 +77,8 @@ def _split(data: Mapping[str, Any], folder: Path, source: str | None, name: str,
         raise place.at("evaluator.kind").error(f"is required; {suggest('', registry().owners('evaluators'))}")
     for key, value in sections["by_strategy"].items():
         if not isinstance(value, Mapping):
-            raise place.at("by_strategy").at(key).error("expected the settings for that strategy, as `key: value` lines")
+            raise (
+                place.at("by_strategy").at(key).error("expected the settings for that strategy, as `key: value` lines")
+            )
     header = {key: value for key, value in data.items() if key not in sections}
     return ProblemFile(header, **sections, folder=folder, source=source, default_name=name, place=place)

@@ -71,7 +71,6 @@ class Assembly:
         installed = [registry().get("observers", name)() for name in registry().owners("observers")]
         observers = [BestFiles(journal, evaluators[0]), *host.observers, *installed]
         self._reporter = Reporter(observers, host.warn, journal.notices)
-        self._files_recorded = len(files.digests)
         self.began = False
 
     async def run(self, change: Change | None = None) -> None:
@@ -123,6 +122,7 @@ class Assembly:
         """Start the executors, and evaluate any starting programs."""
         for executor in self._executors:
             await executor.start()
+        self._check_files()
         journal, problem = self._journal, self._spec.problem
         texts = [] if problem.initial is None else [problem.initial, *problem.more_initial]
         if len(journal.starting_programs()) == len(texts):
@@ -164,14 +164,13 @@ class Assembly:
         return Origin(str(self._journal.run_dir.resolve()), self._files.digests)
 
     def _check_files(self) -> None:
+        if self._files.follow() and self._journal.writing:
+            self._journal.set_meta("origin", self._origin())
         if changed := self._files.changed():
             raise InputError(
                 f"scores depend on {', '.join(changed)}, which changed or went missing during the run. Restore that, "
                 "or begin a new run from this one's best with `dme run PROBLEM --from DIR`"
             )
-        if len(self._files.digests) > self._files_recorded:
-            self._files_recorded = len(self._files.digests)
-            self._journal.set_meta("origin", self._origin())
 
     def _warn(self, done: int) -> None:
         spec, search, notice = self._spec, self._spec.search, self._reporter.notice

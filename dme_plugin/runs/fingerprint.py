@@ -61,12 +61,10 @@ class ScoringFiles:
         known = {_name(path, self._folder): path for evaluator in evaluators for path in evaluator.files()}
         self._names = {known.get(name, self._folder / name): name for name in digests}
         self._versions: dict[Path, object] = {}
+        self._named: list[Path] = []
 
     def changed(self) -> list[str]:
-        """Only a file that was touched is read. One that is new to the run joins `digests`."""
-        for path in (path for each in self._evaluators for path in each.files() if path not in self._names):
-            self._names[path] = name = str(path.relative_to(self._folder) if self._folder in path.parents else path)
-            self.digests[name] = _digest_now(path) if path.exists() else ""
+        """Only a file that was touched is read."""
         changed = []
         for path, name in self._names.items():
             if (version := _version(path)) != self._versions.get(path, ()):
@@ -75,6 +73,19 @@ class ScoringFiles:
                 else:
                     changed.append(name)
         return changed
+
+    def follow(self) -> bool:
+        """Take in what the started evaluators now depend on, and forget what they have ceased to. True if any."""
+        if (named := [path for each in self._evaluators for path in each.files()]) == self._named:
+            return False
+        for path in set(self._named).difference(named):  # such as a cache that the verifier has since written
+            self.digests.pop(self._names.pop(path, ""), None)
+        for path in named:
+            if path not in self._names:
+                self._names[path] = name = str(path.relative_to(self._folder) if self._folder in path.parents else path)
+                self.digests[name] = _digest_now(path) if path.exists() else ""
+        self._named = named
+        return True
 
 
 def relocate(spec: RunSpec, origin: Origin, run_dir: Path) -> RunSpec:

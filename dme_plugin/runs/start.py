@@ -18,7 +18,7 @@ from ..loop.guards import naming_plugins
 from ..spec import RunSpec
 from .assembly import Assembly, Host
 from .earlier import best_of, starting_from
-from .fingerprint import ScoringFiles, check_unchanged, fingerprint, relocate
+from .fingerprint import ScoringFiles, check_unchanged, relocate
 from .folder import STATE_DIR, check_no_best, check_no_run, discard, new_folder
 from .parts import build_evaluators
 
@@ -34,9 +34,9 @@ async def start_run(spec: RunSpec, out: Path | None, host: Host, earlier: Path |
             with naming_plugins():
                 evaluators = build_evaluators(spec, (run_dir, *host.hidden))
                 check_no_best(run_dir, evaluators[0])
-                files = ScoringFiles(evaluators, fingerprint(evaluators[0]))
+                files = ScoringFiles(evaluators, {})
                 values = [each.value_for(evaluators[0]) for each in taken]
-                create_journal(run_dir, _first_meta(spec, Origin(str(run_dir), files.digests)) | {"values": values})
+                create_journal(run_dir, _first_meta(spec, Origin(str(run_dir), {})) | {"values": values})
                 with Journal(run_dir) as journal:
                     return await _run(assembly := Assembly(journal, evaluators, files, host), journal, None)
         except (InputError, PluginError):

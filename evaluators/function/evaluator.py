@@ -25,6 +25,7 @@ from .verifier import Verifier, with_metrics
 
 _SLOTS = {candidate.SUBMITTED: "last submitted value", candidate.BEST: "best value passed to `score`"}
 _INPUTS_SHOWN = 20
+_HANDED_ON = "A program made from this one gets that value as `start`."
 
 
 class FunctionEvaluator(Evaluator):
@@ -92,7 +93,13 @@ class FunctionEvaluator(Evaluator):
         return with_metrics(outcome, feedback.account(ran, self._sandbox) * shown)
 
     async def evaluate_from(self, text: str, start: bytes) -> Outcome:
-        return await (self._evaluate_warm(text, start) if self.warm_start else super().evaluate_from(text, start))
+        if not self.warm_start:
+            return await super().evaluate_from(text, start)
+        if text:
+            return await self._evaluate_warm(text, start)
+        outcome, form = await self._verifier.score(start, source=text, seconds=0.0, input=None)
+        outcome = replace(outcome, value=start, exact=self._verifier.steady)
+        return with_metrics(outcome, f"Its value is {form}. {_HANDED_ON}") if outcome.score is not None else outcome
 
     def runner(self, program: str, start: bytes | None) -> Mapping[str, bytes]:
         """With inputs the product is the function itself, which needs nothing to run."""
@@ -101,7 +108,8 @@ class FunctionEvaluator(Evaluator):
         return runner_files(program, start, self.settings, self._verifier.reference, self.context)
 
     def verify(self, value: object) -> Outcome:
-        return with_metrics(self._verifier.score_here(value))
+        outcome = with_metrics(self._verifier.score_here(value))
+        return replace(outcome, value=to_plain(value)) if self.warm_start and outcome.score is not None else outcome
 
     async def aclose(self) -> None:
         await asyncio.gather(self._sandbox.aclose(), self._verifier.aclose())
@@ -202,7 +210,7 @@ class FunctionEvaluator(Evaluator):
             data = to_plain(feedback.redacted(from_plain(data), self._sandbox.redact))
         notes += [feedback.account(ran, self._sandbox), f"The score is that of the {label}, {form}."]
         outcome = replace(outcome, value=data, transient=ran.status in feedback.PASSING)
-        return with_metrics(outcome, *notes, "A program made from this one gets that value as `start`.")
+        return with_metrics(outcome, *notes, _HANDED_ON)
 
     def _is_granted_data(self, path: Path) -> bool:
         allow = self.settings.allow

@@ -14,6 +14,7 @@ from dme_plugin.sandbox import Result, Sandbox, SandboxSettings
 
 from .. import feedback, tracing
 from ..dependencies import Dependencies
+from ..private import within
 from ..setups import Strikes, check_variables
 from .folder import TaskFolder
 
@@ -84,7 +85,9 @@ class TaskEvaluator(Evaluator):
     def _sandbox(self) -> Sandbox:
         context, folder = self.context, self._folder
         options: dict[str, Any] = self._sandbox_options()
-        options |= {"hidden": folder.hidden, "folders": folder.folders}
+        granted = self.settings.allow.links(context.folder).items()
+        links = {name: path for name, path in granted if not within(path, [*folder.hidden, *folder.folders])}
+        options |= {"hidden": folder.hidden, "folders": folder.folders, "links": links}
         return Sandbox(self.settings, mode=context.sandbox, workers=context.workers, **options)
 
     def _follow(self, result: Result) -> list[str]:

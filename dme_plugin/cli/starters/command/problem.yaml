@@ -9,6 +9,8 @@ evaluator:
   args: {seed: 0}  # appended as --seed 0
   metric: largest_error  # the key that is the score
   timeout: 10
+holdout:  # for the final figure; the search never sees these
+  args: {seed: 1}
 search:  # optional; flags win
   samples: 64
   max_tokens: 512

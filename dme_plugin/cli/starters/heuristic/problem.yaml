@@ -9,6 +9,8 @@ evaluator:
   inputs: score.py:training  # a list, or a function that returns one
   verifier: score.py:score  # candidates cannot read it; raising means invalid
   timeout: 10  # for each input
+holdout:  # for the final figure; the search never sees these
+  inputs: score.py:held_out
 search:  # optional; flags win
   samples: 64
   max_tokens: 512
