@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from ..journal.format import Sample
+from ..journal.format import Evaluation, Sample
 from ..journal.reader import JournalReader
+from ..seams.evaluator import Outcome
 from ..seams.strategy import Weight
 from .history import History
+from .settings import model_name
 
 MOST_LISTED = 120_000
 MOST_CHARACTERS = 300_000  # in one text; 32,000 tokens are about 130,000
@@ -40,13 +42,13 @@ class Archive:
     detailed: int = 0
 
 
-def pack_samples(journal: JournalReader, history: History, room: int) -> Archive:
+def pack_samples(journal: JournalReader, history: History, wanted: Sequence[int], room: int) -> Archive:
     """Everything in the result, with its markup, fits in `room` bytes."""
-    groups = _groups(history, MOST_LISTED)
+    groups = _groups(history, wanted, MOST_LISTED)
     listed = sorted(chain.from_iterable(groups))
     archive = Archive(_index(history, listed), listed=len(listed))
     room -= len(archive.index)
-    for block in _blocks(journal, groups):
+    for block in _blocks(journal, history, groups):
         room -= len(block.ids) + len(block.packed) + _BLOCK_MARKUP
         if room < 0:
             break
@@ -55,12 +57,14 @@ def pack_samples(journal: JournalReader, history: History, room: int) -> Archive
     return archive
 
 
-def _groups(history: History, most: int) -> list[list[int]]:
+def _groups(history: History, wanted: Sequence[int], most: int) -> list[list[int]]:
     """Sample ids, those that a reader is likeliest to open first; then stretches from all over the run."""
     line, merits = history.lineage[::-1], history.merits
     leaders = heapq.nlargest(_LEADERS, merits, key=merits.__getitem__)
     examples = [history.examples[status] for status, _ in history.failures.most_common(_LEADERS)]
-    first = dict.fromkeys(chain(line[:1], examples, line[:_LEADERS], leaders, history.records[::-1][:300], line[:300]))
+    starts = [number for number in history.entries if number <= 0]
+    records = history.records[::-1][:300]
+    first = dict.fromkeys(chain(line[:1], starts, examples, line[:_LEADERS], leaders, wanted, records))
     rest = [number for number in history.entries if number not in first]
     stretches = [rest[at : at + _NEIGHBOURS] for at in range(0, len(rest), _NEIGHBOURS)]
     Random(0).shuffle(stretches)
@@ -74,8 +78,11 @@ def _index(history: History, listed: Sequence[int]) -> str:
     return _packed(_encode({"gap": gaps, **columns}))
 
 
-def _blocks(journal: JournalReader, groups: Sequence[Sequence[int]]) -> Iterator[Block]:
+def _blocks(journal: JournalReader, history: History, groups: Sequence[Sequence[int]]) -> Iterator[Block]:
     weights = {w.id: w for _, told in journal.steps() if told.selection for w in told.selection.weights}
+    later: dict[int, list[Evaluation]] = {}
+    for evaluation in history.later:
+        later.setdefault(evaluation.first, []).append(evaluation)
     samples: dict[int, msgspec.Raw] = {}
     prompts: dict[int, msgspec.Raw] = {}
     size = 0
@@ -84,7 +91,10 @@ def _blocks(journal: JournalReader, groups: Sequence[Sequence[int]]) -> Iterator
             if sample.prompt is not None and sample.prompt not in prompts:
                 prompts[sample.prompt] = msgspec.Raw(_encode(_prompt(journal, sample.prompt)))
                 size += len(prompts[sample.prompt])
-            samples[sample.id] = msgspec.Raw(_encode(_record(sample, weights.get(sample.id))))
+            record = _record(sample, weights.get(sample.id))
+            if sample.first in later:
+                record["evaluations"] = _evaluations(journal.outcome(sample.first), later[sample.first])
+            samples[sample.id] = msgspec.Raw(_encode(record))
             size += len(samples[sample.id])
             if size >= _BLOCK_BYTES:
                 yield _block(samples, prompts)
@@ -123,8 +133,14 @@ def _record(sample: Sample, weight: Weight | None) -> dict[str, object]:
         "repeat": sample.repeat,
         "feedback": outcome and clip(outcome.feedback),
         "cases": outcome and outcome.cases and [outcome.cases.count(1), len(outcome.cases)],
+        "metrics": outcome and outcome.metrics,
         "details": outcome and outcome.details and clip(msgspec.json.format(_encode(outcome.details)).decode()),
     }
+
+
+def _evaluations(first: Outcome, later: Sequence[Evaluation]) -> list[tuple[object, ...]]:
+    made = [("first", first), *((each.purpose, each.outcome) for each in later)]
+    return [(purpose, outcome.status, outcome.score, outcome.seconds) for purpose, outcome in made]
 
 
 def _prompt(journal: JournalReader, number: int) -> dict[str, object] | None:
@@ -134,7 +150,7 @@ def _prompt(journal: JournalReader, number: int) -> dict[str, object] | None:
     parts: list[tuple[str, str]] = [(message.role, clip(message.content)) for message in prompt.messages]
     if prompt.prefill:
         parts.append(("the reply was begun with" if parts else "completion of", clip(prompt.prefill)))
-    return {"model": model, "parts": parts}
+    return {"model": model_name(model), "parts": parts}
 
 
 def clip(text: str, most: int = MOST_CHARACTERS) -> str:

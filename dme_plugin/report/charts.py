@@ -1,7 +1,7 @@
 """A run's charts. Each holds a bounded number of marks, however long the run."""
 
 from collections.abc import Sequence
-from itertools import cycle, islice
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ _TERMS = ("reward", "Reward", BLUE), ("rarity", "Rarity", ORANGE), ("prior", "Le
 _GRID = 110, 44  # at most one dot to a cell
 _BINS = 40
 _MOST_CHAINS = 8
+_MOST_CHANGES = 100
 _MOST_CORNERS = 600
 
 
@@ -38,17 +39,23 @@ def progress_chart(history: History) -> Chart | None:
         "Score" if sign > 0 else "Score (lower is better)", last, height=3.4 if history.result.references else 4.3
     )
     inside = np.flatnonzero(merits >= low)
-    cells = np.floor(ids[inside] / last * _GRID[0]) * 1000 + np.floor((merits[inside] - low) / (high - low) * _GRID[1])
+    cells = np.floor(ids[inside].clip(0) / last * _GRID[0]) * 1000 + np.floor(
+        (merits[inside] - low) / (high - low) * _GRID[1]
+    )
     dots = inside[np.unique(cells, return_index=True)[1]]
     _dots(axes, ids[dots], sign * merits[dots], s=11, color=GREY, alpha=0.5)
     for value, colour in zip(history.result.references.values(), cycle(REFERENCE_COLOURS), strict=False):
         axes.axhline(bounded(value), color=colour, linewidth=1, linestyle=(0, (4, 3)))
     records = _thinned(history.records)
     scores = [sign * history.merits[number] for number in records]
-    axes.step([*records, last], [*scores, scores[-1]], where="post", color=BLUE, linewidth=1.8)
+    axes.step(np.clip([*records, last], 0, None), [*scores, scores[-1]], where="post", color=BLUE, linewidth=1.8)
     _dots(axes, records, scores, s=22, color=BLUE, zorder=3)
     _set_window(axes, history, low, high)
+    _mark_changes(axes, history)
     caption = "Click a dot to open its sample."
+    if history.result.best and history.result.best.interval:
+        caption += " Dots beyond the line were not confirmed: they may be luck."
+        axes.vlines(last, *map(bounded, history.result.best.interval), color=BLUE, linewidth=1.8)
     if len(dots) < len(inside):
         caption += " Overlapping dots are merged."
     if hidden := len(ids) - len(inside):
@@ -93,13 +100,19 @@ def _ess(history: History) -> Chart:
 
 def _chains(history: History) -> Chart:
     figure, axes = _new("Score", max(history.entries))
-    for _, states in islice(sorted(history.states.items()), _MOST_CHAINS):
+    for (_, chain), states in history.states.items():
+        if chain >= _MOST_CHAINS:
+            continue
         at, current = zip(*_thinned(sorted(states)), strict=True)
-        axes.step(at, [history.sign * history.merits[number] for number in current], where="post", linewidth=1.2)
+        scores = [history.sign * history.merits[number] for number in current]
+        axes.step(at, scores, where="post", linewidth=1.2, color=f"C{chain}", marker="." * (len(at) == 1))
+    _mark_changes(axes, history)
     _set_window(axes, history, *_window(history))
     caption = "The score of the candidate that each chain was on."
-    if len(history.states) > _MOST_CHAINS:
-        caption += f" The first {_MOST_CHAINS} of {len(history.states):,} chains are drawn."
+    if len({restarts for restarts, _ in history.states}) > 1:
+        caption += " A line ends where a change of settings began new chains."
+    if (chains := history.spec.search.chains) > _MOST_CHAINS:
+        caption += f" The first {_MOST_CHAINS} of {chains:,} chains are drawn."
     return Chart(f"Where the chain{'s' * (len(history.states) > 1)} went", inline_svg(figure), caption)
 
 
@@ -128,13 +141,22 @@ def _new(label: str, last: int, height: float = 2.7) -> tuple[Figure, Axes]:
     return figure, axes
 
 
+def _mark_changes(axes: Axes, history: History) -> None:
+    numbers: dict[int, list[str]] = {}
+    for number, change in list(enumerate(history.result.changes, 1))[-_MOST_CHANGES:]:
+        numbers.setdefault(change.samples, []).append(str(number))
+    for samples, labels in numbers.items():
+        axes.axvline(samples, color=PURPLE, linewidth=0.9, linestyle=":")
+        axes.text(samples, 1.01, ", ".join(labels), color=PURPLE, ha="center", transform=axes.get_xaxis_transform())
+
+
 def _legend(figure: Figure) -> None:
     figure.legend(loc="outside upper right", ncols=3, handlelength=1.2, borderpad=0)
 
 
 def _dots(axes: Axes, ids: ArrayLike, scores: ArrayLike, **style: Any) -> None:
     urls = [f"#sample-{number}" for number in np.asarray(ids)]
-    axes.scatter(ids, scores, linewidths=0, **style).set_urls(urls)
+    axes.scatter(np.clip(ids, 0, None), scores, linewidths=0, **style).set_urls(urls)
 
 
 def _window(history: History) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """What a run did, in the numbers that the page's parts share."""
 
 import math
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from ..journal.best import records
-from ..journal.format import INITIAL_ID
+from ..journal.format import INITIAL_ID, Evaluation
 from ..journal.outline import OutlineReader, Row
 from ..journal.result import Result, summarize
 from ..seams.strategy import SIGN, Selection
@@ -41,13 +42,25 @@ class History:
     result: Result
     entries: dict[int, Row]
     merits: dict[int, float]  # the scores, signed so that higher is better
-    states: dict[int, list[tuple[int, int]]]  # by chain: a step's last sample, and the candidate current after it
+    # By the restarts before it and the chain: a step's last sample, and the candidate current after it.
+    states: dict[tuple[int, int], list[tuple[int, int]]]
     choices: list[Choice]
     weighed: int  # the steps with at least one weighted child
+    later: list[Evaluation]
 
     @property
     def sign(self) -> int:
         return SIGN[self.spec.problem.goal]
+
+    @property
+    def best_start(self) -> int:
+        starts = [number for number in self.merits if number <= INITIAL_ID]
+        return max(starts[::-1], key=self.merits.__getitem__, default=INITIAL_ID)
+
+    @property
+    def failed_holdout(self) -> bool:
+        best = self.result.best
+        return any(best and (e.sample, e.purpose, e.outcome.score) == (best.id, "holdout", None) for e in self.later)
 
     @cached_property
     def finished(self) -> list[Row]:
@@ -105,19 +118,22 @@ def read_history(journal: OutlineReader) -> History:
     spec, entries = journal.spec, journal.outline()
     sign = SIGN[spec.problem.goal]
     merits = {number: bounded(sign * entry.score) for number, entry in entries.items() if entry.score is not None}
-    states: dict[int, list[tuple[int, int]]] = {}
+    states: dict[tuple[int, int], list[tuple[int, int]]] = {}
+    restarts = sorted({change.request for change in journal.changes if change.restart})
     choices, weighed = [], 0
     for asked, told in journal.steps():
         if not (selection := told.selection):
             continue
         if selection.state in merits:
             last = asked.first + (asked.n - 1) * spec.search.chains
-            states.setdefault(asked.chain, []).append((last, selection.state))
+            states.setdefault((bisect_right(restarts, asked.request), asked.chain), []).append((last, selection.state))
         weighed += bool(selection.weights)
         if len(selection.weights) > 1 and all(weight.id in merits for weight in selection.weights):
             choices.append(_choice(asked.first, selection, merits))
     choices.sort(key=lambda choice: choice.at)
-    return History(spec, summarize(journal), entries, merits, states, choices, weighed)
+    return History(
+        spec, summarize(journal), entries, merits, states, choices, weighed, list(journal.later_evaluations())
+    )
 
 
 def _choice(at: int, selection: Selection, merits: Mapping[int, float]) -> Choice:

@@ -10,8 +10,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from .archive import clip
+from .settings import model_name
 
 RELOAD_SECONDS = 5
+_SCRIPTS = "diff", "changes", "page"
 
 
 def render(template: str, *, watching: bool, **values: object) -> bytes:
@@ -25,14 +27,16 @@ def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    style, script = ((files(__package__) / "templates" / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    folder = files(__package__) / "templates"
+    style = (folder / "page.css").read_text("utf-8")
+    script = '"use strict";\n' + "".join((folder / "scripts" / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
     policy = (
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
         "style-src-attr 'unsafe-inline'; img-src data:; base-uri 'none'; form-action 'none'"
     )
     environment.globals.update(style=Markup(style), script=Markup(script), policy=policy)
     environment.filters.update(clip=clip, count="{:,}".format, share=_share, number=_number, duration=_duration)
-    environment.filters["dollars"] = _dollars
+    environment.filters.update(dollars=_dollars, interval=_interval, model=model_name)
     return environment
 
 
@@ -50,6 +54,10 @@ def _number(value: float | None, digits: int = 10, sign: str = "") -> str:
     if value is None:
         return "–"
     return f"{value:{sign},.0f}" if 10**digits <= abs(value) + 0.5 < 1e9 else f"{value + 0.0:{sign}.{digits}g}"
+
+
+def _interval(limits: tuple[float, float] | None) -> str:
+    return " to ".join(_number(limit, 6) for limit in limits) if limits else "–"
 
 
 def _dollars(cost: float) -> str:

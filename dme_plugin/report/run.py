@@ -4,8 +4,6 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 
-import msgspec
-
 from ..journal.outline import OutlineReader
 from .advice import advise
 from .archive import Archive, pack_samples
@@ -14,6 +12,7 @@ from .exhibit import draw_best
 from .history import History, read_history
 from .lineage import trace_lineage
 from .page import render
+from .settings import revision, shown_settings
 from .svg import house_style
 
 MOST_BYTES = 9_800_000
@@ -25,6 +24,8 @@ def run_page(run_dir: Path, *, watching: bool) -> bytes:
         best = journal.sample(history.result.best.id) if history.result.best else None
         with house_style():
             progress, charts = progress_chart(history), diagnostic_charts(history)
+        lineage = trace_lineage(history)
+        compared = [n for step in lineage for n in (step.entry.id, step.entry.parent) if n in history.entries]
         page = partial(
             render,
             "run.jinja",
@@ -36,10 +37,11 @@ def run_page(run_dir: Path, *, watching: bool) -> bytes:
             drawn=best and draw_best(journal, best),
             advice=advise(history),
             weights=_weights(history),
-            lineage=trace_lineage(journal, history),
-            settings=_settings(history),
+            lineage=lineage,
+            settings=shown_settings(history.spec),
+            revisions=list(map(revision, history.result.changes)),
         )
-        return page(archive=pack_samples(journal, history, MOST_BYTES - len(page(archive=Archive()))))
+        return page(archive=pack_samples(journal, history, compared, MOST_BYTES - len(page(archive=Archive()))))
 
 
 def _weights(history: History) -> dict[str, float] | None:
@@ -54,11 +56,3 @@ def _weights(history: History) -> dict[str, float] | None:
         "uses_rarity": any(choice.rarity for choice in choices),
         **{term: median(getattr(choice, term) for choice in choices) for term in ("reward", "rarity", "prior")},
     }
-
-
-def _settings(history: History) -> dict[str, object]:
-    """Addresses, paths and commands stay out of a page that may be passed on."""
-    spec = history.spec
-    parts = {"goal": spec.problem.goal, "evaluator": spec.problem.evaluator.kind, "agent": spec.agent.kind}
-    settings = parts | {"strategy": spec.strategy.kind} | spec.strategy.options | msgspec.structs.asdict(spec.search)
-    return {name: value for name, value in settings.items() if value is not None}

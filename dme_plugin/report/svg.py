@@ -58,7 +58,7 @@ def inline_svg(figure: Figure) -> Markup:
     svg = buffer.getvalue()
     svg = re.sub(r"<style\b.*?</style>", "", svg[svg.index("<svg") :], flags=re.DOTALL)
     svg = re.sub(r'<g id="[^"]*"', "<g", svg)
-    svg = re.sub(r'<a xlink:href="(#sample-\d+)"[^>]*>|<a [^>]*>', _link, svg)
+    svg = re.sub(r'<a xlink:href="(#sample--?\d+)"[^>]*>|<a [^>]*>', _link, svg)
     return Markup(re.sub(r"\n +<", "<", svg))
 
 

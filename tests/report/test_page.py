@@ -82,7 +82,7 @@ def test_a_long_lineage_keeps_its_ends_and_says_what_is_left_out(tmp_path, monke
     page = page_of(tmp_path, lambda parent, rng: f"{int((parent or '0').split()[0]) + 1}\nsame", batch=1, samples=50)
     assert "50 generations" in page.text
     assert "30 are left out" in page.text
-    assert "49 sample 50 50 +1 diff @@ -1,2 +1,2 @@ -49 +50 same" in page.text
+    assert "49 sample 50 50 +1 diff" in page.text
     assert "30 left out 0 sample 1" in page.text
 
 

@@ -1,4 +1,3 @@
-"use strict";
 // Recorded text reaches the page only as text nodes.
 const PAGE = 20;
 const $ = (id) => document.getElementById(id);
@@ -11,6 +10,7 @@ function element(tag, properties, ...children) {
 }
 
 const link = (id, text = id) => element("a", { href: `#sample-${id}` }, text);
+const count = (n) => n.toLocaleString("en");
 const number = (value, digits = 10) => String(Number(value.toPrecision(digits)));
 
 function unpack(base64) {
@@ -97,14 +97,15 @@ function describe(row, sample) {
     "Rarity term": rarity,
     "Length prior": prior || null,
   };
-  const known = Object.entries(facts).filter(([, value]) => value != null);
+  const known = [...Object.entries(facts), ...Object.entries(sample?.metrics ?? {})].filter(([, value]) => value != null);
   const items = known.map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value)));
   const parts = [element("dl", { className: "facts" }, ...items)];
   if (!sample) return [...parts, element("p", {}, "This sample's texts were left out. dme export prints them.")];
 
   const add = (title, name, ...content) => parts.push(element("h3", {}, title), element("pre", { className: `scroll ${name}` }, ...content));
   const [before, span, after] = sample.reply;
-  if (sample.text) add("Candidate", "candidate", sample.text);
+  if (sample.text) parts.push(element("h3", {}, "Candidate"), element("div", { className: "scroll candidate" }, showCandidate(sample.text)));
+  if (sample.evaluations) add("Evaluations", "evaluations", sample.evaluations.map(([purpose, status, score]) => `${purpose}: ${score ?? status}`).join("\n"));
   if (sample.feedback) add("Feedback", "feedback", sample.feedback);
   if (sample.details) add("Details", "details", sample.details);
   if (span) add("Reply and reasoning, with the answer span marked", "reply", before, element("mark", {}, span), after);
@@ -115,12 +116,14 @@ function describe(row, sample) {
 
 async function openSample({ rows, texts }) {
   const hash = location.hash;
-  const id = Number(/^#sample-(\d+)$/.exec(hash)?.[1]);
+  const id = Number(/^#sample-(-?\d+)(?:&against=-?\d+)?$/.exec(hash)?.[1]);
   if (Number.isNaN(id)) return $("sample").close();
   const row = rows.find((row) => row.id === id);
   const parts = row ? describe(row, await texts(id)) : [element("p", {}, "This page does not hold that sample.")];
+  const against = /against=(-?\d+)/.exec(hash)?.[1];
+  if (row && against) parts.splice(1, 0, await changesBetween(texts, Number(against), id));
   if (hash !== location.hash) return;
-  $("sample-title").textContent = id ? `Sample ${id}` : "The starting program";
+  $("sample-title").textContent = id > 0 ? `Sample ${id}` : `Starting program${id ? ` ${1 - id}` : ""}`;
   $("sample-body").replaceChildren(...parts);
   if (!$("sample").open) $("sample").showModal();
   $("sample").scrollTop = 0;
@@ -128,9 +131,22 @@ async function openSample({ rows, texts }) {
   if (mark) mark.parentNode.scrollTop = mark.offsetTop - mark.parentNode.offsetTop - 100;
 }
 
+async function changesBetween(texts, before, after) {
+  const [old, fresh] = await Promise.all([before, after].map(texts));
+  if (before === null && fresh) return showCandidate(fresh.text);
+  return old && fresh ? showChanges(old.text, fresh.text) : element("p", {}, "The texts were left out.");
+}
+
 async function browseSamples(view) {
   const archive = await readArchive();
   listSamples(archive, view);
+  const best = $("best-text") && (await archive.texts(Number($("best-text").dataset.sample)));
+  if (best) $("best-text").replaceChildren(showCandidate(best.text));
+  for (const step of all("details.step")) {
+    const id = Number(step.dataset.sample);
+    step.ontoggle = async () => step.lastElementChild.replaceChildren(await changesBetween(archive.texts, (await archive.texts(id))?.parent ?? null, id));
+    if (step.open) await step.ontoggle();
+  }
   $("close").onclick = () => $("sample").close();
   $("sample").onclick = (event) => {
     if (event.target === $("sample")) $("sample").close();

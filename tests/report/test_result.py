@@ -1,0 +1,63 @@
+"""The winner, several starts and changes of settings, as the page gives them."""
+
+from random import Random
+
+import pytest
+
+import dme_plugin
+from dme_plugin import Outcome
+from dme_plugin.journal.format import Change
+from dme_plugin.journal.outline import OutlineReader
+from dme_plugin.report.history import read_history
+from dme_plugin.report.settings import model_name, revision
+from dme_plugin.report.write import write_report
+from tests.report.pages import Page
+from tests.report.runs import NUMBERS, FirstLine, run, walk
+
+
+def test_the_winner_is_the_confirmed_one_with_its_interval_start_and_metrics(tmp_path, monkeypatch):
+    rng = Random(0)
+
+    async def noisy(self, text):
+        return Outcome("ok", float(text.split()[0]) + rng.gauss(), metrics={"<size>": len(text)})
+
+    monkeypatch.setattr(FirstLine, "evaluate", noisy)
+    for name, text in ("a", "-50"), ("b", "0"):
+        (tmp_path / name).write_text(text)
+    problem = NUMBERS | {"initial": [tmp_path / "a", tmp_path / "b"], "holdout": {"kind": "first_line"}}
+    best = run(tmp_path / "run", lambda _, rng: f"9 {rng.random()}", problem, samples=24, strategy="archive").best
+    page = Page(write_report(tmp_path / "run"))
+    for label, each in ("Best", best), ("Start", best.start):
+        assert "{} {:.6g} {:.6g} to {:.6g} {:.6g}".format(label, each.score, *each.interval, each.holdout) in page.text
+    assert "It is clearly better than the start." in page.text and f"<size> {len(best.text)}" in page.text
+    assert '<a href="#sample--1">Start</a>' in page.html
+    held = page.samples()
+    assert (held[0]["text"], held[-1]["text"]) == ("-50", "0")
+    assert {"first", "confirmation", "holdout"} <= {purpose for purpose, *_ in held[best.id]["evaluations"]}
+
+
+def test_changes_are_listed_and_chains_end_at_a_restart(tmp_path):
+    run(tmp_path, walk, samples=32)
+    dme_plugin.resume(tmp_path, samples=64, hint="<b>Think</b> big.", max_tokens=99)
+    text = Page(write_report(tmp_path)).text
+    assert "After 32 samples: max_tokens from unset to 99, hint added, samples from 32 to 64." in text
+    assert "<b>Think</b> big." in text
+    with OutlineReader(tmp_path) as journal:
+        lines = [[at for at, _ in states] for states in read_history(journal).states.values()]
+    assert lines == [[8, 16, 24, 32], [40, 48, 56, 64]]
+
+
+def test_addresses_paths_and_commands_stay_out():
+    settings = {"agent.command": ("a", "b"), "model.headers": ({}, {"k": "v"}), "strategy.file": ("/a/b", None)}
+    assert revision(Change(0, 0, settings, True)).phrases == [f"{key} changed" for key in settings]
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("vllm/Qwen/Qwen3-0.6B", "vllm/Qwen/Qwen3-0.6B"),
+        ("local//home/me/tuned/, manual/work/queue", "local/…/tuned/, manual/…/queue"),
+    ],
+)
+def test_a_model_in_a_folder_is_named_without_its_path(name, shown):
+    assert model_name(name) == shown
