@@ -38,13 +38,11 @@ class Transport:
             timeout=http.Timeout(None, connect=5),
             http_client=openai.DefaultAioHttpClient(limits=limits),
         )
-        self._options: openai.RequestOptions = {
-            "headers": {
-                "Authorization": f"Bearer {key}" if key else openai.omit,
-                "Content-Type": "application/json",
-                "User-Agent": "dme-plugin",
-                **headers,
-            }
+        self._headers: dict[str, str | openai.Omit] = {
+            "Authorization": f"Bearer {key}" if key else openai.omit,
+            "Content-Type": "application/json",
+            "User-Agent": "dme-plugin",
+            **headers,
         }
 
     @asynccontextmanager
@@ -53,7 +51,10 @@ class Transport:
         try:
             method = self._client.get if body is None else self._client.post
             sent: dict[str, Any] = {} if body is None else {"body": body}
-            response = await method(url, cast_to=http.Response, options=self._options, stream=True, **sent)
+            # llama.cpp hangs up after a stream, having said that it would not.
+            closing = {"Connection": "close"} if body and body.get("stream") else {}
+            options: openai.RequestOptions = {"headers": self._headers | closing}
+            response = await method(url, cast_to=http.Response, options=options, stream=True, **sent)
             try:
                 yield response
             finally:
@@ -106,7 +107,7 @@ def _connection_failure(error: BaseException) -> Transient:
         error = error.__cause__
     if isinstance(error, TimeoutError):
         return Unreachable("the connection timed out")
-    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError):
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError) or "not write" in str(error):
         return Transient(f"the connection failed ({_named(error)})")
     if isinstance(error, aiohttp.ClientPayloadError):
         return Dropped("the connection broke during the reply")
