@@ -1,7 +1,7 @@
 """What the archive holds when it has per-case results: distinct texts, grouped by how they did, within a fixed size."""
 
 import math
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from dataclasses import dataclass, field
 from itertools import pairwise
 from random import Random
@@ -60,6 +60,7 @@ class Behaviours:
         self.cases_explain_score = True  # so far, a higher score has always meant a higher sum of cases
         self._by_key: dict[tuple[float, tuple[float, ...]], Behaviour] = {}
         self._texts: set[str] = set()
+        self._ranked: list[float] = []  # the behaviours' rewards, ascending
         self._levels: list[tuple[float, float]] = []  # reward and sum of cases, ascending
 
     @property
@@ -71,7 +72,7 @@ class Behaviours:
         if candidate.text in self._texts:
             return None
         key = reward, tuple(candidate.cases or ())
-        place = None if key in self._by_key else int(np.count_nonzero(self.rewards[: len(self.behaviours)] >= reward))
+        place = None if key in self._by_key else len(self._ranked) - bisect_left(self._ranked, reward)
         members = (self._by_key.get(key) or self._open(*key)).members
         self._texts.add(candidate.text)
         if len(members) < self._members:
@@ -126,6 +127,7 @@ class Behaviours:
             self._grow(row, len(cases))
         behaviour = self._by_key[reward, cases] = Behaviour(reward, cases, round(math.fsum(cases), 9))
         self.behaviours.append(behaviour)
+        insort(self._ranked, reward)
         self.results[row] = 0.0  # a case that it does not report counts as failed
         self.results[row, : len(cases)] = cases
         self.rewards[row], self.visits[row] = reward, 0.0
@@ -160,3 +162,4 @@ class Behaviours:
         self._by_key = {(each.reward, each.cases): each for each in self.behaviours}
         self._texts = {member.candidate.text for each in self.behaviours for member in each.members}
         self._levels = sorted({(each.reward, each.total) for each in self.behaviours})
+        self._ranked = sorted(each.reward for each in self.behaviours)

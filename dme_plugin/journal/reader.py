@@ -6,7 +6,7 @@ import sqlite3
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
@@ -79,8 +79,12 @@ class JournalReader:
     def close(self) -> None:
         self._db.close()
 
+    def _explained(self) -> AbstractContextManager[None]:
+        """Every read is within this."""
+        return self._naming_errors()
+
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _naming_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.OperationalError as error:
@@ -214,6 +218,11 @@ class JournalReader:
     def scores(self) -> Iterator[tuple[int, float | None]]:
         """The id and score of every sample, in order of id."""
         return self._rows(f"SELECT s.id, e.score FROM {JOINED} ORDER BY s.id")
+
+    def latest_scores(self, count: int) -> list[float]:
+        """Of first evaluations, oldest first."""
+        query = "SELECT score FROM evaluations WHERE first IS NULL AND score NOTNULL ORDER BY id DESC LIMIT ?"
+        return [score for (score,) in self._rows(query, count)][::-1]
 
     def leaders(self, count: int, before: int | None = None) -> list[Sample]:
         """The best samples that are not repeats, in order of id. `before` is a request."""

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from operator import methodcaller
 from pathlib import Path
 
@@ -55,6 +55,12 @@ class Journal(JournalReader):
     writing = False
     _failure: InputError | None = None
 
+    def __init__(self, run_dir: Path) -> None:
+        # Evaluations wait here for the next read or write, as one statement for many rows is much quicker.
+        self._evaluations: list[tuple[object, ...]] = []
+        self._firsts: list[tuple[int, int]] = []
+        super().__init__(run_dir)
+
     def begin_writing(self) -> None:
         if self.writing:
             return
@@ -71,6 +77,7 @@ class Journal(JournalReader):
             if self._version != VERSION:
                 migrate(self._db)
             self._db.execute("PRAGMA synchronous = NORMAL")  # a commit survives any kill; `sync` covers power loss
+        self._last_evaluation: int = self._one("SELECT coalesce(max(id), 0) FROM evaluations")[0]
         self._identity = os.stat(self._path)
         self._folder = os.open(self.run_dir, os.O_RDONLY)
         self.writing = True
@@ -123,6 +130,7 @@ class Journal(JournalReader):
         # A failed write loses its whole transaction, so a later one would leave a gap that resuming cannot cross.
         if self._failure:
             raise self._failure
+        self._flush()
         try:
             cursor = self._db.executemany(statement, rows) if len(rows) > 1 else self._db.execute(statement, *rows)
         except sqlite3.DatabaseError as error:
@@ -130,7 +138,21 @@ class Journal(JournalReader):
             raise self._failure from error
         return cursor.lastrowid or 0
 
+    def _flush(self) -> None:
+        if not (self._evaluations or self._firsts):
+            return
+        evaluations, firsts, self._evaluations, self._firsts = self._evaluations, self._firsts, [], []
+        if evaluations:
+            self._write("INSERT INTO evaluations VALUES (?, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?)", *evaluations)
+        if firsts:
+            self._write("UPDATE samples SET evaluation = ? WHERE id = ?", *firsts)
+
+    def _explained(self) -> AbstractContextManager[None]:
+        self._flush()
+        return super()._explained()
+
     def commit(self) -> None:
+        self._flush()
         if self._db.in_transaction or self._failure:
             self._write("COMMIT")
 
@@ -163,11 +185,18 @@ class Journal(JournalReader):
         key: bytes | None = None,
     ) -> int:
         """`score` is the sample's, with this evaluation counted. `key` lets later samples share a first one."""
-        blobs = [data and self.add_blob(data) for data in (outcome.value, outcome.construction)]
-        body = _encode(replace(outcome, value=None, construction=None))
+        blobs = outcome.value, outcome.construction
+        if any(blobs):
+            blobs = (
+                outcome.value and self.add_blob(outcome.value),
+                outcome.construction and self.add_blob(outcome.construction),
+            )
+            outcome = replace(outcome, value=None, construction=None)
         origin = (start.key, start.score) if start else (None, None)
-        row = (sample.id, purpose, sample.first, key, outcome.status, score, *origin, *blobs, body)
-        number = self._write("INSERT INTO evaluations VALUES (NULL, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+        number = self._last_evaluation = self._last_evaluation + 1
+        self._evaluations.append(
+            (number, sample.id, purpose, sample.first, key, outcome.status, score, *origin, *blobs, _encode(outcome))
+        )
         if purpose == "first":
             self.set_first(sample.id, number)
         return number
@@ -178,7 +207,7 @@ class Journal(JournalReader):
         return key
 
     def set_first(self, sample: int, evaluation: int) -> None:
-        self._write("UPDATE samples SET evaluation = ? WHERE id = ?", (evaluation, sample))
+        self._firsts.append((evaluation, sample))
 
     def set_standing(self, first: int, evaluation: int) -> None:
         self._write("UPDATE evaluations SET standing = ? WHERE id = ?", (evaluation, first))

@@ -3,8 +3,7 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Awaitable, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Iterable
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -38,7 +37,7 @@ class Evaluation:
         self._max_length = spec.search.max_length or max(DEFAULT_MAX_LENGTH, 2 * longest_start)
         self._shared = journal.shareable() if self._cache else {}
         self._prefix_scores: OrderedDict[bytes, float | None] = OrderedDict()
-        self._under_way: dict[bytes, asyncio.Event] = {}
+        self._under_way: dict[bytes, asyncio.Event | None] = {}
         self._fault: DMEError | None = None
 
     async def first(self, sample: Sample) -> Sample:
@@ -50,8 +49,11 @@ class Evaluation:
             return self._record(sample, refusal, start)
         if not self._cache:
             return await self._evaluate_first(sample, start, None)
-        async with self._alone_with(sample.text, start) as key:
+        key = await self._claim(sample.text, start)
+        try:
             return self._share(sample, key) or await self._evaluate_first(sample, start, key)
+        finally:
+            self._release(key)
 
     async def starting_program(self, sample: Sample, value: bytes | None) -> Sample:
         """One that comes with a value is not run, if the value still scores."""
@@ -93,12 +95,14 @@ class Evaluation:
         """A draft's score. The starts of replies recur, so the most recently used are remembered."""
         if not self._cache:
             return (await self.draft(text)).score
-        scores = self._prefix_scores
-        async with self._alone_with(text, None) as key:
-            scores[key] = scores.pop(key) if key in scores else (await self.draft(text)).score
-            if len(scores) > _PREFIXES_REMEMBERED:
-                scores.popitem(last=False)
-            return scores[key]
+        scores, key = self._prefix_scores, await self._claim(text, None)
+        try:
+            score = scores[key] = scores.pop(key) if key in scores else (await self.draft(text)).score
+        finally:
+            self._release(key)
+        if len(scores) > _PREFIXES_REMEMBERED:
+            scores.popitem(last=False)
+        return score
 
     async def run(self, text: str, start: Start | None, executor: Executor | None = None) -> Outcome:
         """Once one evaluation has met a fault, no other's result is believed."""
@@ -162,17 +166,18 @@ class Evaluation:
     def _start_after(self, parent: int | None) -> Start | None:
         return self._journal.start_after(parent) if self.warm_start and parent is not None else None
 
-    @asynccontextmanager
-    async def _alone_with(self, text: str, start: Start | None) -> AsyncIterator[bytes]:
+    async def _claim(self, text: str, start: Start | None) -> bytes:
         """Waits for any evaluation of the same text from the same start, and gives their digest."""
         key = digest(text.encode() + (start.key if start else b""))
         while key in self._under_way:
-            await self._under_way[key].wait()
-        self._under_way[key] = asyncio.Event()
-        try:
-            yield key
-        finally:
-            self._under_way.pop(key).set()
+            waiters = self._under_way[key] = self._under_way[key] or asyncio.Event()
+            await waiters.wait()
+        self._under_way[key] = None
+        return key
+
+    def _release(self, key: bytes) -> None:
+        if waiters := self._under_way.pop(key):
+            waiters.set()
 
     def _too_long(self, text: str) -> Outcome | None:
         if len(text) <= self._max_length:

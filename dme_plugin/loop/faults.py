@@ -32,7 +32,7 @@ class FaultCheck:
         assert sample.outcome and sample.first is not None
         if sample.score:
             quickest = self._controls[0] if self._controls else sample
-            self._controls = [min(quickest, sample, key=_seconds), sample]
+            self._controls = [quickest if _seconds(quickest) <= _seconds(sample) else sample, sample]
             self.suspects, self._alike = self.suspects * self._checking, 0
             return False
         cause = _cause(sample.outcome)

@@ -50,8 +50,8 @@ def checked_outcome(outcome: Outcome, seconds: float = 0.0) -> Outcome:
         cases = None
         if outcome.cases is not None:  # NaN fails both comparisons, and so its case
             cases = tuple([1.0 if case >= 1 else float(case) if case > 0 else 0.0 for case in outcome.cases])
-        checked = {"feedback": feedback, "details": details, "metrics": metrics or None, "seconds": seconds}
-        return replace(outcome, score=float(outcome.score), cases=cases, **checked)
+        kept = outcome.construction, outcome.value, metrics or None, seconds, outcome.exact, outcome.transient
+        return Outcome(status, float(outcome.score), cases, feedback, details, *kept)
     except OverflowError:
         return Outcome("invalid", feedback="The score was too large for a float.")
     except (AttributeError, TypeError, ValueError) as error:
@@ -66,7 +66,7 @@ def checked_selection(selection: Selection | None) -> Selection | None:
 
 
 def _text(text: str) -> str:
-    return text.encode(errors="replace").decode()
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def _plain(value: Any) -> Any:

@@ -12,7 +12,7 @@ from ..seams.evaluator import Outcome
 from ..seams.strategy import SIGN
 from . import noise
 
-_KEPT = 48
+_KEPT, _RECENT = 48, 64
 _ROUNDING = 1e-9  # scores this close, relative to their size, are the same
 
 
@@ -38,7 +38,7 @@ class Leaders:
         """Begin again from what the journal holds."""
         self._contenders: dict[int | None, Contender] = {}  # by first evaluation
         self._cutoff = math.inf, 0  # the rank that a newcomer must beat
-        self._recent: deque[float] = deque(maxlen=64)  # first scores, which show how programs differ
+        self._recent: deque[float] = deque(maxlen=_RECENT)  # first scores, which show how programs differ
         self.best: Contender | None = None
         self.start: Contender | None = None  # the best starting program
         self.chosen = False  # the race is over
@@ -65,12 +65,12 @@ class Leaders:
             self._recent.append(sample.score)
         if self._rank(sample) > self._cutoff and sample.request is not None:
             return
-        contender = self._contender(sample)
+        leads, contender = self.would_lead(sample), self._contender(sample)
         if sample.id < contender.sample.id:
             contender.sample = sample
         if sample.request is None and (not self.start or self._rank(sample) < self._rank(self.start.sample)):
             self.start = contender
-        if self.noisy or contender is self.best or self.would_lead(sample):
+        if leads or self.noisy or sample.request is None:
             self._choose()
         if len(self._contenders) > 2 * _KEPT:
             self._prune()
@@ -176,7 +176,7 @@ class Leaders:
                 self.constructs = self.constructs or journal.construction(sample.id) is not None
         starts = [each for each in self._contenders.values() if each.sample.request is None]
         self.start = min(starts, key=lambda each: rank(self._goal, 0, each.scores[0]), default=None)
-        self._recent.extend(score for _, score in journal.scores() if score is not None)
+        self._recent.extend(journal.latest_scores(_RECENT))
         for each in later:
             if not (contender := self._contenders.get(each.first)):
                 continue

@@ -1,5 +1,6 @@
 """What a chain's prompts recall of its search so far."""
 
+import math
 import re
 from collections import deque
 from collections.abc import Sequence
@@ -50,7 +51,9 @@ class Memory:
         return parent is not None and parent.score is not None and SIGN[self._goal] * (child.score - parent.score) <= 0
 
     def _keep_good(self, candidates: Sequence[Candidate]) -> None:
-        if valid := {each.id: each for each in candidates if each.score is not None}:
+        sign, full = SIGN[self._goal], len(self._good) == _GOOD
+        least = sign * (self._good[-1].score or 0.0) if full else -math.inf
+        if valid := {each.id: each for each in candidates if each.score is not None and sign * each.score > least}:
             pool = [*(each for each in self._good if each.id not in valid), *valid.values()]
             pool.sort(key=lambda each: rank(self._goal, each.id, each.score or 0.0))
             self._good = [pool[0], *(b for a, b in pairwise(pool) if a.score != b.score)][:_GOOD]

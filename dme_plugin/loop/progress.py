@@ -4,12 +4,20 @@ from collections.abc import Callable, Sequence
 
 from ..errors import DMEError, StopRun
 from ..observer import Observer
+from ..seams.strategy import Candidate
 
 
 class Reporter:
-    def __init__(self, observers: Sequence[Observer], warn: Callable[[str], None], notices: list[str]) -> None:
+    def __init__(
+        self,
+        observers: Sequence[Observer],
+        warn: Callable[[str], None],
+        notices: list[str],
+        save_best: Callable[[Candidate | None], None],
+    ) -> None:
         self._observers, self._warn = list(observers), warn
-        self.notices = notices
+        self.notices, self.save_best = notices, save_best
+        self.hears_steps = any(type(each).on_step is not Observer.on_step for each in observers)
 
     def notice(self, text: str) -> None:
         """Tell the user something, once. It is kept with the run."""

@@ -53,14 +53,14 @@ class Scheduler:
         self._wake = asyncio.Event()
         self._stopped: str | None = None  # once set, nothing more is asked
         self._error: BaseException | None = None
-        self._notices_saved = 0
+        self._notices_saved, self._best_unsaved = 0, False
 
     async def run(self, meta: dict[str, object], changes: Sequence[Change]) -> None:
         """`meta` is recorded first."""
         self._began = time.monotonic() - self.progress.seconds
         for key, value in meta.items():
             self._journal.set_meta(key, value)
-        self._commit()
+        self._commit(sync=True)
         try:
             self._notify("on_start", self.progress)
             self._check_target()
@@ -148,7 +148,11 @@ class Scheduler:
         later = {each.id: each.evaluation or 0 for each in samples if each.evaluation != each.first}
         self._journal.add_event(Told(asked.request, selection, logprob, later))
         self._turns[asked.chain] = None
-        self._commit()
+        self._follow_best()
+        if (
+            self._reporter.hears_steps or self._best_unsaved
+        ):  # otherwise the next reply's commit, or the clock's, will do
+            self._commit()
         self._check_target()
         self._notify("on_step", asked.chain, asked.step, selection)
 
@@ -250,14 +254,15 @@ class Scheduler:
 
     def _follow_best(self) -> None:
         if (leaders := self._evaluation.leaders).changed:
-            leaders.changed = False
+            leaders.changed, self._best_unsaved = False, True
             self.progress.best = leaders.best.sample.candidate() if leaders.best else None
             self._journal.set_meta("best", leaders.summary())
 
     def _commit(self, *, sync: bool = False, stopped: str | None = None) -> None:
         journal, progress, notices = self._journal, self.progress, self._reporter.notices
-        progress.usage, progress.seconds = self._sampling.models.meter.used, self._seconds
-        journal.set_meta("status", Status(progress.usage, progress.seconds, stopped))
+        if (used := self._sampling.models.meter.used) is not progress.usage or sync or stopped:
+            progress.usage, progress.seconds = used, self._seconds
+            journal.set_meta("status", Status(used, progress.seconds, stopped))
         self._follow_best()
         self._record_caveats()
         if len(notices) > self._notices_saved:
@@ -268,6 +273,9 @@ class Scheduler:
             journal.sync()
         try:
             journal.check_in_place()
+            if self._best_unsaved:
+                self._reporter.save_best(progress.best)
+                self._best_unsaved = False
         except InputError as error:  # replies under way are still worth collecting
             self._take(error)
 

@@ -69,8 +69,8 @@ class Assembly:
         self._needs = self._make_strategy(self._context).needs()
         self._agent = build_agent(spec, evaluators[0], self._needs, self._evaluation.draft)
         installed = [registry().get("observers", name)() for name in registry().owners("observers")]
-        observers = [BestFiles(journal, evaluators[0]), *host.observers, *installed]
-        self._reporter = Reporter(observers, host.warn, journal.notices)
+        save_best = BestFiles(journal, evaluators[0]).save
+        self._reporter = Reporter([*host.observers, *installed], host.warn, journal.notices, save_best)
         self.began = False
 
     async def run(self, change: Change | None = None) -> None:

@@ -10,9 +10,8 @@ from ..errors import InputError
 from ..journal import format as journal_format
 from ..journal import lock
 from ..journal.writer import Journal
-from ..observer import Observer, Progress
 from ..seams.evaluator import Evaluator
-from ..seams.strategy import Candidate, Selection
+from ..seams.strategy import Candidate
 
 STATE_DIR = "model"  # for trained weights
 CONSTRUCTION = "best_construction.json"
@@ -53,32 +52,22 @@ def _product(evaluator: Evaluator) -> str:
     return f"best{evaluator.suffix}"
 
 
-class BestFiles(Observer):
-    """Keeps the best candidate, its construction and what runs it beside the journal. A failed write ends the run."""
+class BestFiles:
+    """Keeps the best candidate, its construction and what runs it beside the journal."""
 
     def __init__(self, journal: Journal, evaluator: Evaluator) -> None:
         self._journal, self._evaluator = journal, evaluator
-        self._saved: Candidate | None = None
         self._names = {_product(evaluator), CONSTRUCTION, *journal.files}
 
-    def on_start(self, progress: Progress) -> None:
-        self._progress = progress
-
-    def on_step(self, chain: int, step: int, selection: Selection | None) -> None:
-        self.on_finish()
-
-    def on_finish(self) -> None:
-        if (best := self._progress.best) == self._saved:
-            return
+    def save(self, best: Candidate | None) -> None:
         files = self._files(best) if best else {}
         for name in self._names - files.keys():  # the file of an earlier best would pass for this one's
             with suppress(OSError):
                 (self._journal.run_dir / name).unlink()
+        self._names = set(files)
         for name, content in files.items():
             write_whole(self._journal.run_dir / name, content)
-        if files.keys() != self._names or not self._saved:
-            self._journal.set_meta("files", list(files))
-        self._saved, self._names = best, set(files)
+        self._journal.set_meta("files", list(files))
 
     def _files(self, best: Candidate) -> dict[str, bytes]:
         journal, name = self._journal, _product(self._evaluator)
