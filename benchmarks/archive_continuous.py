@@ -2,8 +2,8 @@
 
 A child is its parent plus Gaussian noise, whose size is drawn from a fixed list, so its density is exact. By default
 both ask for 8 children at a time. With 64 in flight, `archive` asks for 8 whenever 8 are told, as under
-`--concurrency 64`, and `one-comma-n` has batches of 64. The first six problems shaped `archive`'s rule for one score,
-and the rest played no part in that. Intervals are 95%, by bootstrap over seeds.
+`--concurrency 64`, and `one-comma-n` has batches of 64. `archive` may be tuned on the first six problems,
+and not on the rest. Intervals are 95%, by bootstrap over seeds.
 """
 
 import argparse
@@ -13,8 +13,6 @@ from itertools import combinations, pairwise
 
 import numpy as np
 from ask_tell import search
-
-from dme_plugin.strategies.archive import ArchiveSettings
 
 STEP_SIZES = (0.003, 0.03, 0.3)
 
@@ -137,7 +135,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--samples", type=int, default=2048)
-    parser.add_argument("--patience", type=int, default=ArchiveSettings().patience, help="0 picks by rank alone")
     options = parser.parse_args()
     print("Median best score (lower is better), and P(archive is better); target: its interval reaches 0.5")
     for function, size in (TUNING | FRESH).items():
@@ -145,7 +142,7 @@ def main():
         print(f"{function.__name__} ({'fresh' if function in FRESH else 'tuning'}); same run in any units: {same}")
         task = VectorTask(function, size)
         comma = {batch: bests(task, options, batch, name="one-comma-n", batch=batch) for batch in (8, 64)}
-        archive = {"name": "archive", "batch": 8, "patience": options.patience}
+        archive = {"name": "archive", "batch": 8}
         staggered = bests(task, options, 64, **archive)
         report("the defaults of each", bests(task, options, 64, may_wait=True, **archive), comma[8])
         report("64 in flight, each", staggered, comma[64])

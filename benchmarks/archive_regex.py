@@ -97,11 +97,12 @@ def mean_interval(by_task, form):
 
 
 def ratio(ours, theirs):
-    """The budget, over the samples by which `ours` reaches the final level of `theirs`; 0 if it never does."""
+    """The samples by which `theirs` first reached its final level, over those by which `ours` did; 0 if never."""
 
     def once(weights):
-        reached = np.flatnonzero(weights @ ours >= weights @ theirs[:, -1] - 1e-12)
-        return ours.shape[1] / (reached[0] + 1) if len(reached) else 0.0
+        level = weights @ theirs[:, -1] - 1e-12
+        first, reached = (np.flatnonzero(weights @ curves >= level) for curves in (theirs, ours))
+        return (first[0] + 1) / (reached[0] + 1) if len(reached) else 0.0
 
     if not theirs[:, -1].any():
         return "undefined"
@@ -124,7 +125,7 @@ def compare(records, strategies, samples, seeds):
         if name.startswith(("dme", "one-comma-n")):
             gap = mean_interval(100 * (solved["archive"] - solved[name])[:, -1], "+.1f")
             print(f"archive against {name}: {gap} points solved. Times fewer samples to match its")
-            print(f"  final rate {ratio(solved['archive'], solved[name])}{', target 2' * (name == 'dme')}")
+            print(f"  final rate {ratio(solved['archive'], solved[name])}{', target 2' * (name == 'dme+prior')}")
             print(f"  final best accuracy {ratio(accuracy['archive'], accuracy[name])}")
 
 

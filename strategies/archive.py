@@ -25,7 +25,7 @@ from .moves import Moves
 _REQUESTS = 64  # a budget is spread over at least so many, if it allows
 _ROUNDS = 24  # and over so many that wait for each other
 _OPENING = 16  # the part of the budget that goes first, to fresh attempts
-_SHARES = {"improve": 1.0, "combine": 0.4, "diverge": 0.7, "fresh": 0.5}
+_SHARES = {"improve": 1.0, "combine": 0.4, "diverge": 0.7, "fresh": 0.5, "walk": 3.0}
 _MODEST = 500  # samples
 _RERUN_PLACES = 4
 _DWINDLING = 0.1  # of a program's first gain: less than this, and it has done what it can
@@ -82,7 +82,7 @@ class Archive(Strategy):
             parents = (self._behaviours.parent(),)
         else:
             line = self._lines.pick(rng, self._progress, self.settings.visit_penalty / 2, n)
-            parents = (line.head,)
+            parents = (line.walker if move == "walk" and line.walker else line.head,)
         others = [other.head for other in self._lines.ranked if line and other is not line] * (move == "combine")
         request = Propose(n, parents, move=move, examples=tuple(others[:2]))
         self._open.append((request, None if move == "diverge" else line))
@@ -94,8 +94,11 @@ class Archive(Strategy):
         line = None if at is None else self._open.pop(at)[1]
         if isinstance(request, Propose) and request.parent and unanswerable(results):
             self._behaviours.drop(request.parent)
-            self._lines.drop(line)
-        places = [self._add(reward, child, line, request) for reward, child in scored(results, self.context)]
+            self._lines.drop(request.parent)
+        valid = scored(results, self.context)
+        if line and isinstance(request, Propose) and request.move == "walk":
+            line.walk(valid)
+        places = [self._add(reward, child, line, request) for reward, child in valid]
         if isinstance(request, Propose):
             self._since_record = 0 if 0 in places else self._since_record + len(results)
             failed = [None] * (len(results) - len(places))
@@ -115,6 +118,8 @@ class Archive(Strategy):
             return "fresh"
         shares = {"improve": _SHARES["improve"], "fresh": _SHARES["fresh"] * (1 - self._progress) ** 3}
         shares["fresh"] *= min(1, _MODEST / budget)  # a new line cannot catch up with long ones
+        if budget >= _MODEST and not self._behaviours.have_cases:
+            shares["walk"] = _SHARES["walk"]
         if self.context.memory and len(self._lines.ranked) > 1:
             shares["combine"] = _SHARES["combine"]
         if self.context.memory and self._since_record >= self.settings.patience:

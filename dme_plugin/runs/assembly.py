@@ -32,7 +32,7 @@ from ..seams.strategy import StrategyContext
 from .fingerprint import ScoringFiles
 from .folder import STATE_DIR, BestFiles
 from .models import exactness, open_models, vocabulary
-from .parts import build_agent, has_memory
+from .parts import build_agent
 from .pool import ModelPool
 
 _FEW_STEPS = 5
@@ -138,9 +138,7 @@ class Assembly:
 
     def _chains(self, models: Models, changes: list[Change]) -> Chains:
         """Where the journal left them. If their strategies cannot be brought there, that joins `changes`."""
-        context = dataclasses.replace(
-            self._context, vocabulary=vocabulary(models), memory=has_memory(self._spec, self._needs)
-        )
+        context = dataclasses.replace(self._context, vocabulary=vocabulary(models), memory=self._agent.context.memory)
         chains = Chains(self._journal, self._make_strategy, context)
         if not chains.replay(changes):
             changes.append(Change(chains.requests, sum(self._journal.counts().values()), {}, restart=True))

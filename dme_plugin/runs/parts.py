@@ -53,6 +53,7 @@ def build_agent(
         raise InputError(f"{problem.source or problem.name}: prompt: is required")
     token_ids = needs.rescoring or needs.training
     logprobs = token_ids or (needs.logprobs and not spec.scorer)
+    memory = _has_memory(spec, needs, evaluator)
     context = AgentContext(
         task="\n\n".join([*parts, *filter(None, [search.hint.strip()])]),
         evaluate=evaluate,
@@ -69,17 +70,21 @@ def build_agent(
         hidden=evaluator.context.hidden,
         defines=evaluator.defines,
         initial=problem.initial or "",
-        memory=has_memory(spec, needs),
+        memory=memory,
         hint=search.hint.strip(),
-        resources=evaluator.resources() if has_memory(spec, needs) else "",
+        resources=evaluator.resources() if memory else "",
     )
     agent: Agent = build("agents", spec.agent, context)
     _check_needs(spec, needs, agent, evaluator)
     return agent
 
 
-def has_memory(spec: RunSpec, needs: Needs) -> bool:
-    return needs.memory if spec.search.memory is None else spec.search.memory
+def _has_memory(spec: RunSpec, needs: Needs, evaluator: Evaluator) -> bool:
+    if spec.search.memory is not None:
+        return spec.search.memory
+    # An embedded model would spend most of its time reading, for an answer of one line.
+    embedded = all(model.name.startswith(("local/", "edit/")) for model in spec.models)
+    return needs.memory and not (evaluator.one_line and embedded)
 
 
 def _check_needs(spec: RunSpec, needs: Needs, agent: Agent, evaluator: Evaluator) -> None:

@@ -196,3 +196,15 @@ def test_memory_does_not_grow_with_the_run(cases):
     finally:
         tracemalloc.stop()
     assert late - early < 50_000  # keeping every sample would take over 500,000
+
+
+def test_a_large_budget_walks_downhill_to_cross_a_valley():
+    def child(request):
+        """Each step leads a little lower, until the fifth leads higher than the start."""
+        depth = round(-request.parent.score) + 1 if request.parent.score <= 0 else 5
+        return 1.0 if depth == 5 else -float(depth)
+
+    requests = drive(
+        made(1000, Candidate("start", 0.0)), 1000, lambda request: child(request) if request.move != "fresh" else -99.0
+    )
+    assert any(request.parent.score == 1 for request in requests)
