@@ -10,8 +10,6 @@ from contextlib import nullcontext
 from math import isnan
 from statistics import mean
 
-from msgspec.structs import replace
-
 from dme_plugin import Message, ModelContext, Prompt, Sampling
 from dme_plugin.models.local import LocalModel
 from dme_plugin.models.local.settings import LocalSettings
@@ -48,13 +46,19 @@ async def streamed_and_whole(provider, url, seeds, together=1):
     found = []
     for stream in True, False:
         model = make(provider, url, name=MODEL, concurrency=together, stream=stream, extra_body={"cache_prompt": False})
-        async with opened(model):
+        async with opened(model, Sampling(8)):  # so short that the probe is over before the next request
             found.append([each for prompt, sampling in cases for each in await collect(model, seeds, sampling, prompt)])
     return list(zip(*found, strict=True))
 
 
+def same_but_for_the_end(streamed, whole):
+    """llama.cpp's chat streams leave out the end token."""
+    same = (streamed.text, streamed.finish, streamed.usage) == (whole.text, whole.finish, whole.usage)
+    return same and whole.tokens in (streamed.tokens, [*streamed.tokens, b""])
+
+
 def largest_difference(pairs):
-    values = [pair for streamed, whole in pairs for pair in zip(streamed.logprobs, whole.logprobs, strict=True)]
+    values = [pair for streamed, whole in pairs for pair in zip(streamed.logprobs, whole.logprobs, strict=False)]
     assert all(isnan(first) == isnan(second) for first, second in values)
     return max(abs(first - second) for first, second in values if not isnan(first))
 
@@ -63,8 +67,10 @@ def main(provider="llamacpp", url=None):
     with nullcontext(url) if url else llama_server() as served:
         for together in 1, 2:
             pairs = asyncio.run(streamed_and_whole(provider, served, range(0, 4000, 1000), together))
-            same = [(a, b) for a, b in pairs if replace(a, logprobs=None) == replace(b, logprobs=None)]
-            print(f"{provider}, n = {together}: {len(same)} of {len(pairs)} replies are the same streamed and whole,")
+            same = [(a, b) for a, b in pairs if same_but_for_the_end(a, b)]
+            short = sum(a.tokens != b.tokens for a, b in same)
+            print(f"{provider}, n = {together}: {len(same)} of {len(pairs)} replies agree streamed and whole,")
+            print(f"  {short} of them but for the end token;")
             print(
                 f"  {sum(len(a.tokens) for a, _ in same)} tokens, with log-probs within {largest_difference(same):.2g}"
             )

@@ -4,13 +4,12 @@ import asyncio
 from math import isnan
 
 import pytest
-from msgspec.structs import replace
 
 import dme_plugin
 from dme_plugin import ContextOverflow, Message, Prompt, Sampling
 from tests.llamacpp import MODEL, llama_server
 
-from .agreement import differences, largest_difference, streamed_and_whole
+from .agreement import HELLO, differences, largest_difference, same_but_for_the_end, streamed_and_whole
 from .helpers import make, probe, sample
 
 
@@ -33,10 +32,15 @@ def test_logprobs_agree_with_the_embedded_models(url):
     assert max(abs(difference) for difference, _ in found) < 0.2  # a lost token or another prompt costs far more
 
 
-def test_streamed_and_whole_replies_are_the_same(url):
+def test_streamed_and_whole_replies_are_the_same_but_for_the_end_token(url):
     pairs = asyncio.run(streamed_and_whole("llamacpp", url, [1]))
-    assert [replace(streamed, logprobs=None) for streamed, _ in pairs] == [replace(b, logprobs=None) for _, b in pairs]
-    assert largest_difference(pairs) < 1e-3
+    assert all(same_but_for_the_end(*pair) for pair in pairs) and largest_difference(pairs) < 1e-3
+    assert all(bool(streamed.caveat) == (streamed.tokens != whole.tokens) for streamed, whole in pairs)
+
+
+def test_a_long_chat_reply_comes_whole_to_keep_its_end_token(url):
+    (reply,) = sample(make("llamacpp", url, name=MODEL), [1], Sampling(999, temperature=0.1), HELLO)
+    assert (reply.finish, reply.tokens[-1], reply.caveat) == ("stop", b"", "") and reply.logprobs[-1] < 0
 
 
 def test_only_swallowed_characters_lose_their_value(url):

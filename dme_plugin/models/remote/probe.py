@@ -75,9 +75,11 @@ class Probe:
     async def _streamed_or_whole(self, streamed: Received, sampling: Sampling) -> Received:
         """Streaming is given up where it costs log-probs or the count of tokens."""
         dialect = self.dialect
+        # These stream no log-prob for a token that adds no text, such as the end token; SGLang does with a parser.
         parsed = any(generation.reasoning for generation in streamed.generations)
-        if lossy := dialect.profile.name == "sglang" and dialect.asks_logprobs(sampling) and not parsed:
-            dialect.omitted["stream"] = "with no reasoning parser, SGLang streams no log-prob for a token without text"
+        drops = dialect.profile.name == "llamacpp" or (dialect.profile.name == "sglang" and not parsed)
+        if lossy := drops and bool(self.prompt.messages) and dialect.asks_logprobs(sampling):
+            dialect.omitted["stream"] = "this server's streams leave out the log-probs of tokens that add no text"
         elif self._unusable(streamed, sampling):
             dialect.omitted["stream"] = "the endpoint gives usable log-probs only with whole replies"
         elif not is_metered(dialect, streamed):

@@ -33,7 +33,7 @@ def read_replies(received: Received, usage: Usage | None = None) -> list[Reply]:
         if tokens := read_tokens(generation) if reading.logprobs else None:
             if reading.whole is not None and not _all_listed(generation, counted):
                 _flag_swallowed(tokens, reading.whole)
-            if reading.lists_every_token and received.streamed and len(tokens.pieces) < counted:
+            if received.streamed and _lacks_tokens(generation, reading, counted):
                 tokens.caveat = _INCOMPLETE
         replies.append(_reply(generation, tokens, reading, share))
     return replies
@@ -63,6 +63,12 @@ def read_tokens(generation: Generation) -> Tokens | None:
     for index in range(len(values)) if placeholders else generation.bare_zeros:
         tokens.logprobs[index], tokens.caveat = nan, SPECULATIVE
     return tokens
+
+
+def _lacks_tokens(generation: Generation, reading: Reading, counted: int) -> bool:
+    if generation.entry_ids:  # llama.cpp, whose whole replies end with an entry for the end token
+        return _finished(generation) and bool(generation.pieces[-1]) and not reading.stops
+    return reading.lists_every_token and len(generation.pieces) < counted
 
 
 def _all_listed(generation: Generation, counted: int) -> bool:
