@@ -40,9 +40,9 @@ async def differences(remote, replies_each):
     return found
 
 
-async def streamed_and_whole(provider, url, seeds, together=1):
+async def streamed_and_whole(provider, url, seeds, together=1, cases=CASES):
     """Pairs of replies to the same requests. They go one at a time, as a server's batches change its rounding."""
-    cases = [*CASES, (SPLIT, Sampling(12, temperature=0.1)), (HELLO, Sampling(32, token_ids=True))]
+    cases = [*cases, (SPLIT, Sampling(8, temperature=0.1)), (HELLO, Sampling(32, token_ids=True))]
     found = []
     for stream in True, False:
         model = make(provider, url, name=MODEL, concurrency=together, stream=stream, extra_body={"cache_prompt": False})

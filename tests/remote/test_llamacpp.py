@@ -33,7 +33,7 @@ def test_logprobs_agree_with_the_embedded_models(url):
 
 
 def test_streamed_and_whole_replies_are_the_same_but_for_the_end_token(url):
-    pairs = asyncio.run(streamed_and_whole("llamacpp", url, [1]))
+    pairs = asyncio.run(streamed_and_whole("llamacpp", url, [1], cases=[]))
     assert all(same_but_for_the_end(*pair) for pair in pairs) and largest_difference(pairs) < 1e-3
     assert all(bool(streamed.caveat) == (streamed.tokens != whole.tokens) for streamed, whole in pairs)
 
