@@ -14,7 +14,8 @@ _PROBES = 2  # for noise, during the search; the final best gets one more
 _SHARE, _LEAST = 0.3, 18  # further evaluations under noise: a share of the first ones, or so many
 _SHARE_IN_SEARCH = 0.1
 _SETTLED = 3  # the scores that a leader needs during the search
-_CONFIRMATIONS = 5, 30
+_CONFIRMATIONS = 5, 25  # of each finalist, at least and at most
+_FOR_DOUBT = 3  # kept back for when a gain on the start is in doubt
 _NEGLIGIBLE = 1e-5
 _HELD_OUT_UNDER_NOISE = 3
 
@@ -84,7 +85,9 @@ class Confirmation:
         return min(max(_CONFIRMATIONS[0], self._allowance() // 8), _CONFIRMATIONS[1])
 
     def _for_choosing(self) -> int:
-        return self._allowance() - self._confirmations() * (1 + bool(self._leaders.start))
+        return (
+            self._allowance() - self._confirmations() - (self._confirmations() + _FOR_DOUBT) * bool(self._leaders.start)
+        )
 
     def _finalists(self) -> list[Contender]:
         return list(dict.fromkeys(filter(None, [self._leaders.best, self._leaders.start])))
@@ -104,9 +107,12 @@ class Confirmation:
     async def _confirm(self) -> None:
         """The winner and the start take turns, so that a change in the machine's load meets both."""
         self._leaders.chosen = True
-        turns = range(self._confirmations())
-        due = [each for turn in turns for each in self._finalists() if turn >= len(each.confirmations)]
-        await self._again((each for each in due if not self._leaders.is_exact(each)), "confirmation")
+        finalists = [each for each in self._finalists() if not self._leaders.is_exact(each)]
+        for turns in range(self._confirmations(), _CONFIRMATIONS[1] + 1, _CONFIRMATIONS[0]):
+            due = [each for turn in range(turns) for each in finalists if turn >= len(each.confirmations)]
+            await self._again(due, "confirmation")
+            if self._leaders.against_start() != "promising":
+                break
 
     async def _again(self, contenders: Iterable[Contender], purpose: Purpose) -> None:
         self._busy.update(contenders := list(contenders))

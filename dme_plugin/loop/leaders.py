@@ -105,6 +105,13 @@ class Leaders:
         scores = [[sign * score for score in each.scores] for each in contenders]
         return dict(zip(contenders, noise.beliefs(scores, [sign * score for score in self._recent]), strict=True))
 
+    def against_start(self) -> str:
+        """How the best's confirmations compare with the start's."""
+        if not self.best or not self.start or self.best is self.start:
+            return "not above"
+        sign = SIGN[self._goal]
+        return noise.compare(*([sign * score for score in each.confirmations] for each in (self.best, self.start)))
+
     def failed_again(self) -> list[Contender]:
         """The best, if it has failed since its first evaluation, and those that it leads only because they did."""
         passed_over = [each for each in self._contenders.values() if each.unreliable and self.would_lead(each.sample)]
@@ -116,11 +123,7 @@ class Leaders:
         sample, measured = best.sample, self._measured(best)
         assert sample.outcome
         start = self._measured(self.start) if self.start else None
-        beats_start = None
-        if measured.interval and self.start:
-            beats_start = best is not self.start and noise.clearly_above(
-                *([SIGN[self._goal] * score for score in each.confirmations] for each in (best, self.start))
-            )
+        beats_start = self.against_start() == "above" if measured.interval and self.start else None
         figures = measured.interval, measured.holdout, sample.outcome.metrics or {}
         return Best(measured.score, sample.text, sample.id, *figures, self._certainty(best), start, beats_start)
 

@@ -4,10 +4,11 @@ import math
 from collections.abc import Sequence
 from itertools import pairwise
 from statistics import NormalDist, fmean, median, median_low, stdev, variance
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 _OUTLIER = 2.0  # standard deviations from a program's median, beyond which a score counts no further
 _LEAST_SPREAD = 0.5  # of programs, in standard deviations of the noise
+_PROMISING = 0.75  # standard errors
 _UNIT = NormalDist()
 
 
@@ -50,22 +51,23 @@ def worth_of_repeats(known: Sequence[Belief]) -> list[float]:
 
 def interval(scores: Sequence[float]) -> tuple[float, float]:
     """Student's, at 95%."""
-    mean, half = fmean(scores), _student(len(scores) - 1) * stdev(scores) / math.sqrt(len(scores))
+    mean, half = fmean(scores), _student(len(scores) - 1, 0.975) * stdev(scores) / math.sqrt(len(scores))
     return mean - half, mean + half
 
 
-def clearly_above(ours: Sequence[float], theirs: Sequence[float]) -> bool:
-    """Whether Welch's 95% interval for the difference of the means lies above zero."""
+def compare(ours: Sequence[float], theirs: Sequence[float]) -> Literal["above", "promising", "not above"]:
+    """By Welch's test. It is strict, as a promising gain is tested again on more scores."""
     if min(len(ours), len(theirs)) < 2:
-        return False
+        return "not above"
     parts = [(variance(scores) / len(scores), len(scores) - 1) for scores in (ours, theirs)]
     error, gain = sum(part for part, _ in parts), fmean(ours) - fmean(theirs)
-    if not error:
-        return gain > 0
-    return gain > _student(1 / sum((part / error) ** 2 / count for part, count in parts)) * math.sqrt(error)
+    freedom = 1 / sum((part / error) ** 2 / count for part, count in parts) if error else 1
+    if gain > _student(freedom, 0.985) * math.sqrt(error):
+        return "above"
+    return "promising" if gain > _PROMISING * math.sqrt(error) else "not above"
 
 
-def _student(freedom: float) -> float:
+def _student(freedom: float, quantile: float) -> float:
     from scipy.special import stdtrit
 
-    return float(stdtrit(freedom, 0.975))
+    return float(stdtrit(freedom, quantile))

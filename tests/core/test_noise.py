@@ -39,7 +39,7 @@ def test_equal_programs_are_reported_at_their_true_score(tmp_path, noisy, starte
     assert abs(fmean(best.score for best in bests)) < 0.4  # unconfirmed, it would be 2.3
     assert sum(best.interval[0] < 0 < best.interval[1] for best in bests) >= 10
     assert sum(best.beats_start for best in bests) <= 1 and {best.certainty for best in bests} == {"confirmed"}
-    assert len(noisy) <= 12 * 61 * 1.3
+    assert len(noisy) <= 12 * 61 * 1.45  # a third of them look like a gain at first
 
 
 @pytest.mark.parametrize(("goal", "better"), [("maximize", 6), ("minimize", -6)])
