@@ -44,10 +44,13 @@ from .seams.strategy import (
 from .standalone import Verification, evaluate, probe, strategy, verify
 from .studies.api import compare
 from .studies.results import StudyResults, load_study
+from .trees.patches import BadPatch
+from .trees.tree import Tree
 
 __all__ = [
     "Agent",
     "AgentContext",
+    "BadPatch",
     "Candidate",
     "Capabilities",
     "ContextOverflow",
@@ -96,6 +99,7 @@ __all__ = [
     "Table",
     "Trace",
     "Train",
+    "Tree",
     "Tuning",
     "Usage",
     "Verification",

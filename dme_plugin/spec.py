@@ -45,6 +45,7 @@ class Problem(Struct, frozen=True):
     overrides: tuple[str, ...] = ()  # keys whose values came from elsewhere
     more_initial: tuple[str, ...] = ()  # any further starting programs
     holdout: Part | None = None  # the evaluator for the final figure
+    files: tuple[str, ...] = ()  # patterns for the files that may change; each candidate is then a patch
 
 
 class Search(Settings, frozen=True):

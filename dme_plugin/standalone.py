@@ -57,14 +57,14 @@ def strategy(
 @naming_plugins()
 def evaluate(problem: ProblemSource, text: str | None = None, **settings: Any) -> Outcome:
     """Score one candidate, in the sandbox. With no text, run the best of a run's folder again, from its start."""
-    start, hidden = None, tuple[Path, ...]()
+    start, hidden, known = None, tuple[Path, ...](), dict[str, str]()
     if text is None:
-        spec, text, start = _best_of(Path(str(problem)))
+        spec, text, start, known = _best_of(Path(str(problem)))
         spec = replace(spec, search=convert(asdict(spec.search) | settings, Search))
         hidden = (Path(str(problem)).resolve(),)
     else:
         spec = resolve(problem, {"workers": 1}, settings)
-    evaluator = build_evaluators(spec, hidden)[0]
+    evaluator = build_evaluators(spec, hidden, known)[0]
     program = text.strip() if evaluator.one_line else text
 
     async def once() -> Outcome:
@@ -79,14 +79,14 @@ def evaluate(problem: ProblemSource, text: str | None = None, **settings: Any) -
     return blocking(once())
 
 
-def _best_of(run_dir: Path) -> tuple[RunSpec, str, bytes | None]:
+def _best_of(run_dir: Path) -> tuple[RunSpec, str, bytes | None, dict[str, str]]:
     if not os.path.isfile(run_dir / FILE_NAME):
         raise InputError(f"{run_dir}: is not a run's folder, so name a candidate's file after it")
     with JournalReader(run_dir) as journal:
         if not (best := journal.best()):
             raise InputError(f"{run_dir}: the run has no valid candidate")
         spec = relocate(journal.spec, journal.origin, run_dir)
-        return spec, best.text, journal.blob(best.start.key) if best.start else None
+        return spec, best.text, journal.blob(best.start.key) if best.start else None, journal.origin.files
 
 
 @naming_plugins()

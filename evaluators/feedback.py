@@ -11,7 +11,7 @@ from dme_plugin.sandbox import Result, Sandbox, SandboxSettings, clip, cores
 PASSING = ("timeout", "crash", "memory")  # failures that may not recur
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _SECRETS = re.compile(r"\bsk-[\w-]{16,}|[A-Za-z0-9]{32,}|(?i:(?:password|token|secret|api_key)[=:]\s*\S+)")
-_SCRATCH = re.compile(r"(?<![^\s\"'(])/[^\s\"']*/dme-\w+/job/")  # its name differs from run to run
+_SCRATCH = re.compile(r"(?<![^\s\"'(])/[^\s\"']*/dme-\w+/job/(?:tree/)?")  # its name differs from run to run
 _MENTION = re.compile(r"(?m)^(?!.*(?:Error|denied|named)|'\w+'$).*$")
 _TAIL_LINES, _TAIL_CHARACTERS = 10, 600
 _LIBRARIES = "numpy scipy numba jax torch sklearn sympy mpmath networkx cvxpy ortools pulp highspy pandas joblib"

@@ -57,6 +57,12 @@ def within(path: Path, folders: Iterable[Path]) -> bool:
     return any(real.is_relative_to(os.path.realpath(folder)) for folder in folders)
 
 
+def is_problem_file(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return _is_problem(path, file.read(_SETTINGS_BYTES).replace(b"\0", b"").lower())
+    return False
+
+
 def _is_run(folder: Path) -> bool:
     with suppress(OSError):
         return folder.name.startswith("openevolve_output") or any(any(folder.glob(mark)) for mark in _RUN_MARKS)

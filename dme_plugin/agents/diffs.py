@@ -71,7 +71,9 @@ def _malformed(number: int) -> Rejected:
     return Rejected("bad_diff", f"Nothing was applied: block {number} has a marker too few or too many. {_FORM}")
 
 
-def apply(parent: str, hunks: Sequence[Hunk], *, enforce_blocks: bool) -> tuple[str, list[Hunk]]:
+def apply(
+    parent: str, hunks: Sequence[Hunk], *, enforce_blocks: bool, may_empty: bool = False
+) -> tuple[str, list[Hunk]]:
     """The child, and the hunks that changed something: no other may make it look rare."""
     program, fixed = parent, parent if enforce_blocks else ""
     applied: list[Hunk] = []
@@ -91,7 +93,7 @@ def apply(parent: str, hunks: Sequence[Hunk], *, enforce_blocks: bool) -> tuple[
         raise Rejected("evolve_blocks", f"Nothing was applied. {evolve.MARKERS_CHANGED}")
     if child.split() != program.split():
         raise Rejected("evolve_blocks", f"Nothing was applied. {evolve.FIXED_CHANGED}")
-    if not child.strip():
+    if not child.strip() and not may_empty:
         raise Rejected("bad_diff", "Nothing was applied: the edit deletes the whole program.")
     return child, applied
 

@@ -1,19 +1,23 @@
 """Edits a program by diff or by rewriting it."""
 
+import dataclasses
 import re
 from collections.abc import AsyncIterator, Sequence
 from random import Random
 
 from msgspec.structs import replace
 
+from ..errors import InputError
 from ..reasoning import visible
 from ..seams.agent import Agent, AgentContext, Proposal, Sampler
 from ..seams.model import Capabilities, Prompt, Reply
-from ..seams.settings import Fraction
+from ..seams.settings import Count, Fraction
 from ..seams.strategy import Instruct, Propose
+from ..trees.patterns import compile_patterns
 from . import diffs, evolve
 from .answers import Answer
 from .default import DefaultAgent, DefaultSettings, PromptSettings, chat_prompt, with_block_rule
+from .files import FilesEditor
 from .spans import Transcript
 from .templates import ANSWER, PARENTS, PromptTemplate
 
@@ -38,9 +42,15 @@ class EditSettings(PromptSettings, frozen=True):
     rewrite_probability: Fraction = 0.0
     rewrite_template: str | None = None
     diff_pattern: str | None = None
+    show: tuple[str, ...] = ()  # under `files`: patterns for others, which the prompt has for reference
+    show_size: Count = 60_000  # characters of files in a prompt
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        try:
+            compile_patterns(self.show)
+        except ValueError as error:
+            raise ValueError(f"show: {error}") from error
         try:
             groups = re.compile(self.diff_pattern or "()()").groups
         except re.error as error:
@@ -53,6 +63,7 @@ class EditAgent(Agent):
     """Each batch is asked for diffs or for rewrites. With no parent there is nothing to diff."""
 
     settings: EditSettings
+    patches = True
 
     def __init__(self, settings: EditSettings, context: AgentContext) -> None:
         super().__init__(settings, context)
@@ -63,17 +74,26 @@ class EditAgent(Agent):
                 system=settings.system,
                 enforce_blocks=enforce,
             ),
-            context,
+            dataclasses.replace(context, tree=None),
         )
         built_in = with_block_rule(_DIFF + PARENTS + _WHICH, enforce)
         self._template = PromptTemplate(settings.template_file or settings.template or built_in, context)
         self._pattern = re.compile(settings.diff_pattern, re.DOTALL) if settings.diff_pattern else None
+        self._files = None
+        if context.tree and (settings.rewrite_probability or settings.diff_pattern):
+            raise InputError("agent: `rewrite_probability` and `diff_pattern` cannot be used with `files`")
+        if context.tree:
+            self._files = FilesEditor(context.tree, context, settings, settings.show, settings.show_size)
+        elif settings.show:
+            raise InputError("agent.show: is for a problem with `files`")
         if settings.rewrite_probability < 1:
             self.caveats = ("many diffs give one program, so a diff's probability only stands in for the program's",)
         else:
             self.caveats = ("the edit agent drops a rewrite that equals its parent, so a chain never stays in place",)
 
     def prompt(self, request: Propose | Instruct, model: Capabilities, seed: int) -> Prompt:
+        if self._files and isinstance(request, Propose):
+            return self._files.prompt(request, seed)
         if (
             isinstance(request, Propose)
             and any(parent.text for parent in request.parents)
@@ -86,12 +106,13 @@ class EditAgent(Agent):
         self, request: Propose | Instruct, prompt: Prompt, model: Sampler, seeds: Sequence[int]
     ) -> AsyncIterator[dict[int, Proposal]]:
         parent = (isinstance(request, Propose) and prompt.parent) or ""
-        if prompt.mode == "rewrite" or not parent:
+        if prompt.mode == "rewrite" or not (parent or self._files):
             async for proposals in self._rewriter.propose(request, prompt, model, seeds):
                 yield {slot: _changed(parent, proposal) for slot, proposal in proposals.items()}
         else:
+            patched = self._files.proposal if self._files else self._patched
             async for replies in model.sample(prompt, seeds, self.context.sampling):
-                yield {slot: self._patched(parent, reply) for slot, reply in replies.items()}
+                yield {slot: patched(parent, reply) for slot, reply in replies.items()}
 
     def _patched(self, parent: str, reply: Reply) -> Proposal:
         transcript = Transcript(reply)
@@ -110,6 +131,8 @@ class EditAgent(Agent):
         return _changed(parent, transcript.proposal(Answer(child, tuple(hunk.span for hunk in applied), closed=True)))
 
     def restate(self, proposal: Proposal, prompt: Prompt) -> tuple[str, bool]:
+        if self._files and prompt.mode == "diff":
+            return self._files.restate(proposal, prompt.parent or ""), False
         answer = proposal.reply[slice(*proposal.span or (0, 0))]
         if prompt.mode == "rewrite" or self._pattern or not answer.endswith("REPLACE"):
             return self._rewriter.restate(proposal, prompt)

@@ -4,7 +4,9 @@ from difflib import unified_diff
 
 from ..sandbox import clip
 from ..seams.strategy import SIGN, Candidate, Goal, Propose
+from ..trees.tree import Tree
 from .answers import fence_for
+from .listing import difference
 
 _EXAMPLE, _ATTEMPT, _FEEDBACK = 8_000, 1_500, 700  # characters of each
 _LINES_COMPARED = 2_000
@@ -27,7 +29,14 @@ def result(candidate: Candidate, goal: Goal) -> str:
     return f"{text} It {'improved' if improved else 'did not improve'} on its own start, {candidate.start_score:.10g}."
 
 
-def examples(request: Propose, language: str) -> str:
+def examples(request: Propose, language: str, tree: Tree | None) -> str:
+    if tree:  # only one parent's files are shown, so any others are examples too
+        return "\n\n".join(
+            f"Another good answer, for ideas only, scored {each.score:.10g} with these changes to the original files:\n"
+            + _fenced(clip(difference(tree, "", each.text), _EXAMPLE), "diff")
+            for each in (*request.parents[1:], *request.examples)
+            if each.score is not None and each.text
+        )
     return "\n\n".join(
         f"Another good answer, for ideas only, which scored {each.score:.10g}:\n"
         + _fenced(clip(each.text, _EXAMPLE), language)
@@ -36,16 +45,16 @@ def examples(request: Propose, language: str) -> str:
     )
 
 
-def attempts(request: Propose, language: str) -> str:
+def attempts(request: Propose, language: str, tree: Tree | None) -> str:
     parent = request.parent.text if request.parent else ""
-    opening = "This was just tried on it" if parent else "This was just tried"
+    opening = "This was just tried on it" if parent or tree else "This was just tried"
     return "\n\n".join(
         "\n".join(
             filter(
                 None,
                 [
                     f"{opening}, and {_fate(each)}:",
-                    _change(parent, each.text, language),
+                    _change(parent, each.text, language, tree),
                     clip(each.feedback, _FEEDBACK),
                 ],
             )
@@ -63,8 +72,11 @@ def _fate(attempt: Candidate) -> str:
     return f"failed ({attempt.status})" if attempt.score is None else f"scored {attempt.score:.10g}, which is no better"
 
 
-def _change(parent: str, child: str, language: str) -> str:
+def _change(parent: str, child: str, language: str, tree: Tree | None) -> str:
     """A small edit as a diff, and anything else as it stands."""
+    if tree:
+        diff = child and difference(tree, parent, child)
+        return diff and _fenced(clip(diff, _ATTEMPT), "diff")
     before, after = (text.splitlines()[:_LINES_COMPARED] for text in (parent, child))
     diff = "\n".join(list(unified_diff(before, after, lineterm="", n=1))[2:])
     if diff and len(diff) < len(child):

@@ -44,6 +44,27 @@ The answer to improve:
 {{ "\\n" if memory }}{{ guidance }}
 {% endif %}
 """
+# The same for a problem with `files`, where `parent` shows them.
+FILES = """\
+{% for text in [resources, parent] if text %}
+
+{{ text }}
+{% endfor %}
+{% if parents and (parents[0].text or score is not none) %}
+
+That is the answer to improve. {{ results[0] }}
+{% elif parents %}
+
+The last attempt failed.
+{% endif %}
+{% if feedback %}
+{{ feedback }}
+{% endif %}
+{% for text in [examples, attempts, guidance] if text %}
+
+{{ text }}
+{% endfor %}
+"""
 ANSWER = "{{ prompt }}\n\nEnd your reply with the complete answer in a fenced code block.\n" + PARENTS
 INSTRUCTION = """\
 A language model is given this instruction:
@@ -93,16 +114,16 @@ class PromptTemplate:
             )
         self.render(example)
 
-    def render(self, request: Propose | Instruct) -> str:
+    def render(self, request: Propose | Instruct, **variables: str) -> str:
         try:
-            text = self._template.render(self._variables(request)).removesuffix("\n")
+            text = self._template.render(self._variables(request) | variables).removesuffix("\n")
         except Exception as error:  # a template's expressions can raise anything
             raise InputError(f"{self._key}: {str(error) or type(error).__name__}") from error
         hint = self._context.hint  # it is part of `prompt`, which a template or an instruction may leave out
         return text if hint in text else f"{text}\n\n{hint}"
 
     def _variables(self, request: Propose | Instruct) -> dict[str, Any]:
-        parents = [parent for parent in request.parents if parent.text]
+        parents = [parent for parent in request.parents if parent.text or self._context.tree]
         first, context = parents[0] if parents else Candidate(""), self._context
         recalled = replace(request, parents=tuple(parents)) if isinstance(request, Propose) else Propose(1)
         return {
@@ -115,9 +136,10 @@ class PromptTemplate:
             "goal": self._context.goal,
             "fence": fence_of(request),
             "results": [recall.result(parent, context.goal) for parent in parents],
+            "files": ", ".join(context.tree.patterns if context.tree else ()),
             "memory": context.memory,
             "resources": context.resources,
-            "examples": recall.examples(recalled, context.language),
-            "attempts": recall.attempts(recalled, context.language),
+            "examples": recall.examples(recalled, context.language, context.tree),
+            "attempts": recall.attempts(recalled, context.language, context.tree),
             "guidance": recall.guidance(recalled),
         }

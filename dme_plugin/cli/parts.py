@@ -26,7 +26,7 @@ def evaluate(
         from ..config.documents import read_text
 
         text = read_text(file) if file else None
-        if text is not None and not text.strip():
+        if file and not (text or "").strip() and file.suffix != ".patch":  # the empty patch is the start
             raise InputError(f"{file}: is empty")
         with stdout_reserved():
             outcome = standalone.evaluate(problem, text, **flags.given_settings(assignments, sandbox=sandbox))
@@ -124,7 +124,7 @@ def list_installed(
 
 def init(
     path: Annotated[Path, Argument(metavar="PATH", help="A new folder, or a .yaml file.")] = Path("my_problem"),
-    kind: Annotated[str, Option(help="regex, tests, function, heuristic, speed or command.")] = "regex",
+    kind: Annotated[str, Option(help="regex, tests, function, heuristic, speed, command or files.")] = "regex",
     as_json: flags.Json = False,
 ) -> None:
     """Write a new problem that runs as it is."""

@@ -20,13 +20,22 @@ def build(kind: Kind, part: Part, context: object) -> Any:
     return plugin(convert(part.options, settings_type(plugin)), context)
 
 
-def build_evaluator(spec: RunSpec, hidden: tuple[Path, ...] = ()) -> Evaluator:
+def build_evaluator(spec: RunSpec, hidden: tuple[Path, ...] = (), names: frozenset[str] | None = None) -> Evaluator:
     problem, search = spec.problem, spec.search
     context = EvaluatorContext(
-        Path(problem.folder), search.workers or cores(), search.sandbox, hidden, problem.goal, problem.initial
+        Path(problem.folder),
+        search.workers or cores(),
+        search.sandbox,
+        hidden,
+        problem.goal,
+        problem.initial,
+        problem.files,
+        names,
     )
     try:
         evaluator: Evaluator = build("evaluators", problem.evaluator, context)
+        if problem.files and not evaluator.tree:
+            raise InputError(f"files: the {problem.evaluator.kind} evaluator scores one text; use command or function")
     except InputError as error:
         raise InputError(f"{problem.source or problem.name}: {error}") from error
     return evaluator

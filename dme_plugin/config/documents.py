@@ -56,7 +56,8 @@ def read_bytes(path: Path, limit: int = MAX_BYTES) -> bytes:
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     try:
-        return read_bytes(path, limit).decode("utf-8-sig").replace("\r\n", "\n")
+        text = read_bytes(path, limit).decode("utf-8-sig")
+        return text if path.suffix in (".patch", ".diff") else text.replace("\r\n", "\n")  # a patch is byte-exact
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text (byte {error.start}); save it as UTF-8") from error
 

@@ -10,6 +10,7 @@ from ..errors import InputError, suggest
 from ..registry import registry
 from ..seams.settings import Settings
 from ..seams.strategy import Goal
+from ..trees.patterns import compile_patterns
 from .convert import Place, field_names
 from .documents import read_yaml
 
@@ -25,6 +26,17 @@ class Header(Settings, frozen=True):
     goal: Goal = "maximize"
     initial: tuple[Path, ...] | None = None
     references: dict[str, float] = {}  # noqa: RUF012
+    files: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            compile_patterns(self.files or ())
+        except ValueError as error:
+            raise ValueError(f"files: {error}") from error
+        if self.files == ():
+            raise ValueError('files: is empty; name those that may change, as in ["pkg/*.py"]')
+        if self.files and any(path.suffix != ".patch" for path in self.initial or ()):
+            raise ValueError("initial: with `files` the start is the folder as it is, or else a .patch file for it")
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from .problems import Header, ProblemFile, ProblemSource, read_problem
 from .routing import Sections, apply, flatten, plugin_settings
 from .urls import checked_url
 
+_FOR_FILES = {"agent": "edit", "max_length": 400_000}
+
 
 def resolve(problem: ProblemSource, *layers: Mapping[str, Any]) -> RunSpec:
     """Later settings win: the evaluator's defaults, the problem's `search:` and `by_strategy:`, then each layer."""
@@ -48,6 +50,8 @@ def _layered(file: ProblemFile, layers: Sequence[Mapping[str, Any]]) -> Sections
     strategy += [value for layer in (file.search, *layers) for key, value in flatten(layer) if key == "strategy"]
     own = file.by_strategy.get(str(strategy[-1]))
     defaults = registry().get("evaluators", file.evaluator["kind"]).search
+    if any(key == "files" and value for layer in (file.header, *layers) for key, value in layer.items()):
+        defaults = {**defaults, **_FOR_FILES}
     for layer in (defaults, file.search, {"strategy": strategy[-1], **own} if own else {}, *layers):
         sections = apply(sections, layer)
     return sections
@@ -81,7 +85,7 @@ def _problem(file: ProblemFile, sections: Sections) -> Problem:
     overrides = [key for key, value in sections["problem"].items() if value is not file.header.get(key)]
     for name, written in ("evaluator", file.evaluator), ("holdout", file.holdout):
         overrides += [f"{name}.{key}" for key, value in sections[name].items() if value is not written.get(key)]
-    initial = [_initial(path, file.place) for path in header.initial or ()]
+    initial = [_initial(path, file.place) for path in header.initial or ()] or [""] * bool(header.files)
     return Problem(
         name=header.name or file.default_name,
         prompt=header.prompt.strip(),
@@ -94,6 +98,7 @@ def _problem(file: ProblemFile, sections: Sections) -> Problem:
         overrides=tuple(map(str, overrides)),
         more_initial=tuple(initial[1:]),
         holdout=_holdout(sections["evaluator"], sections["holdout"], file.place),
+        files=header.files or (),
     )
 
 

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +20,7 @@ from ..seams.settings import Settings
 
 MAX_BYTES = 2 * 2**30
 
-Contents = Mapping[Path, tuple[bytes, int]]  # each file's bytes and mode
+Contents = Mapping[Path, tuple[bytes, int, int]]  # each file's bytes, mode and time
 Digests = Mapping[Path, bytes | None]  # None for a file that cannot be read
 
 
@@ -32,13 +32,16 @@ class Installation:
     context: EvaluatorContext
     digests: Digests
     root: Path = Path("/")  # what the files' paths start from here
+    _seen: dict[str, Any] = field(default_factory=dict, compare=False)  # a tree has too many files to sort each time
 
     def differences(self, used: Iterable[Path]) -> Digests:
         """The files that have changed, or that are `used` and were not shipped, by their paths at the origin."""
-        places = {path: _under(self.root, path) for path in self.digests}
-        places |= {"/" / path.relative_to(self.root) if path.is_relative_to(self.root) else path: path for path in used}
-        found = {path: _digest_if_there(place) for path, place in places.items()}
-        return {path: digest for path, digest in found.items() if digest != self.digests.get(path, b"")}
+        if (used := list(used)) != self._seen.get("used"):
+            places = {path: _under(self.root, path) for path in self.digests}
+            places |= {"/" / p.relative_to(self.root) if p.is_relative_to(self.root) else p: p for p in used}
+            expected = [(path, str(place), self.digests.get(path, b"")) for path, place in places.items()]
+            self._seen.update(used=used, expected=expected)
+        return {path: now for path, place, then in self._seen["expected"] if (now := _digest_if_there(place)) != then}
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Manifest:
     settings: Settings
     context: EvaluatorContext
     digests: Digests
+    bare: Mapping[str, str | None] = field(default_factory=dict)  # a tree's links with their targets, and its folders
 
     @classmethod
     def pack(cls, evaluator: Evaluator, extra: Iterable[Path]) -> Self:
@@ -59,13 +63,16 @@ class Manifest:
             digests = {path: _digest(path) for path in paths}
         except OSError as error:
             raise InputError(f"{error.filename}: cannot be shipped: {error.strerror}") from error
-        return cls(type(evaluator), evaluator.settings, evaluator.context, digests)
+        context, bare = evaluator.context, {}
+        if tree := evaluator.tree:
+            context, bare = replace(context, names=frozenset(tree.files)), dict.fromkeys(tree.folders) | tree.links
+        return cls(type(evaluator), evaluator.settings, context, digests, bare)
 
     def read(self) -> Contents:
         contents = {}
         for path, digest in self.digests.items():
             with suppress(OSError):
-                contents[path] = path.read_bytes(), path.stat().st_mode & 0o700
+                contents[path] = path.read_bytes(), (stat := path.stat()).st_mode & 0o777, stat.st_mtime_ns
             if path not in contents or hashlib.sha256(contents[path][0]).digest() != digest:
                 raise InputError(f"{path}: changed while it was being shipped")
         return contents
@@ -73,7 +80,7 @@ class Manifest:
     @property
     def files_key(self) -> str:
         """The same for runs that ship the same files."""
-        return hashlib.sha256(repr((self.context.folder, self.digests)).encode()).hexdigest()[:24]
+        return hashlib.sha256(repr((self.context.folder, self.digests, self.bare)).encode()).hexdigest()[:24]
 
     def unpack(self, copy: Path, fetch: Callable[[], Contents]) -> Installation:
         """Files that this machine does not share go under `copy`, once."""
@@ -91,11 +98,16 @@ class Manifest:
         draft = Path(tempfile.mkdtemp(dir=copy.parent, prefix=f"{copy.name}-"))
         try:
             _under(draft, self.context.folder).mkdir(parents=True, exist_ok=True)
-            for path, (content, mode) in contents.items():
+            for path, (content, mode, modified) in contents.items():
                 target = _under(draft, path)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 target.write_bytes(content)
                 target.chmod(mode | 0o400)
+                os.utime(target, ns=(modified, modified))
+            for name, link in self.bare.items():
+                with suppress(FileExistsError):  # granted data was shipped to that place
+                    place = _under(draft, self.context.folder) / name
+                    place.symlink_to(link) if link else place.mkdir()
             with suppress(OSError):  # another worker was first
                 draft.rename(copy)
         finally:
@@ -121,18 +133,18 @@ def _under(root: Path, path: Path) -> Path:
     return root / path.relative_to(path.anchor)
 
 
-def _digest_if_there(path: Path) -> bytes | None:
+def _digest_if_there(path: str) -> bytes | None:
     """Asked after every evaluation, so a file is read again only when it has been touched."""
     try:
-        stat = path.stat()
+        stat = os.stat(path)
         return _digest_once(path, stat.st_ino, stat.st_size, stat.st_ctime_ns)
     except OSError:
         return None
 
 
 @cache
-def _digest_once(path: Path, *version: int) -> bytes:
-    return _digest(path)
+def _digest_once(path: str, *version: int) -> bytes:
+    return _digest(Path(path))
 
 
 def _digest(path: Path) -> bytes:

@@ -137,6 +137,7 @@ def _as_written(problem: Problem, source: str) -> Problem:
 
 def scoring_settings(problem: Problem) -> dict[str, Any]:
     found: dict[str, Any] = {"goal": problem.goal, "initial": (problem.initial, *problem.more_initial)}
+    found["files"] = problem.files
     for name, part in ("evaluator", problem.evaluator), ("holdout", problem.holdout):
         found[f"{name}.kind"] = part and part.kind
         found |= {f"{name}.{key}": value for key, value in (part.options if part else {}).items()}

@@ -71,7 +71,8 @@ class BestFiles:
 
     def _files(self, best: Candidate) -> dict[str, bytes]:
         journal, name = self._journal, _product(self._evaluator)
-        files = {name: best.text.rstrip("\n").encode() + b"\n"}
+        tree = self._evaluator.tree
+        files = {name: (tree.for_git(best.text) if tree else best.text.rstrip("\n") + "\n").encode()}
         if (construction := journal.construction(best.id)) is not None:
             files[CONSTRUCTION] = construction
         start = sample.start if self._evaluator.warm_start and (sample := journal.sample(best.id)) else None

@@ -1,7 +1,7 @@
 """Makes a run's evaluators and agent, and checks that its parts can work together."""
 
 import shlex
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,18 +16,23 @@ from ..seams.strategy import Needs
 from ..spec import DEFAULT_MAX_TOKENS, RunSpec
 
 
-def build_evaluators(spec: RunSpec, hidden: tuple[Path, ...]) -> list[Evaluator]:
-    """The search's, and then any for the held-out settings. What only those name is hidden from the first."""
-    problem = spec.problem
+def build_evaluators(spec: RunSpec, hidden: tuple[Path, ...], known: Collection[str] = ()) -> list[Evaluator]:
+    """The search's, and then any for the held-out settings. What only those name is hidden from the first.
+
+    `known` are the files of a run that has begun: one that was added to its tree since is no part of it.
+    """
+    problem, names = spec.problem, frozenset(known) or None
     if not problem.holdout:
-        return [build_evaluator(spec, hidden)]
+        return [build_evaluator(spec, hidden, names)]
     folder = Path(problem.folder)
     searched = set(_paths(problem.evaluator.options, folder))
     held_out = set(_paths(problem.holdout.options, folder)) - searched
     private = [path for path in held_out if not any(other.is_relative_to(path) for other in (folder, *searched))]
     source = [Path(problem.source)] if problem.source and Path(problem.source).is_absolute() else []
-    final = build_evaluator(replace(spec, problem=replace(problem, evaluator=problem.holdout)), (*hidden, *source))
-    return [build_evaluator(spec, (*hidden, *source, *sorted(private))), final]
+    final = build_evaluator(
+        replace(spec, problem=replace(problem, evaluator=problem.holdout)), (*hidden, *source), names
+    )
+    return [build_evaluator(spec, (*hidden, *source, *sorted(private)), names), final]
 
 
 def _paths(setting: object, folder: Path) -> Iterator[Path]:
@@ -73,6 +78,7 @@ def build_agent(
         memory=memory,
         hint=search.hint.strip(),
         resources=evaluator.resources() if memory else "",
+        tree=evaluator.tree,
     )
     agent: Agent = build("agents", spec.agent, context)
     _check_needs(spec, needs, agent, evaluator)
@@ -89,6 +95,8 @@ def _has_memory(spec: RunSpec, needs: Needs, evaluator: Evaluator) -> bool:
 
 def _check_needs(spec: RunSpec, needs: Needs, agent: Agent, evaluator: Evaluator) -> None:
     strategy, kind = spec.strategy.kind, spec.agent.kind
+    if evaluator.tree and not agent.patches:
+        raise InputError(f"files: the {kind} agent writes one text; use `--agent edit` or `--agent command`")
     if needs.training and spec.search.chains > 1:
         raise InputError(f"chains: {strategy} trains one model, so it runs one chain")
     if needs.training and not agent.traces:

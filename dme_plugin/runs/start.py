@@ -65,7 +65,7 @@ async def resume_run(run_dir: Path, settings: Mapping[str, Any], host: Host) -> 
         spec = revise(stored, settings)
         if spec.search.samples < (spent := sum(journal.counts().values())):
             raise InputError(f"--samples {spec.search.samples}: is the run's total, and it already has {spent}")
-        evaluators = build_evaluators(spec, (run_dir, *host.hidden))
+        evaluators = build_evaluators(spec, (run_dir, *host.hidden), journal.origin.files)
         files = ScoringFiles(evaluators, journal.origin.files)
         journal.spec = spec = replace(spec, problem=check_unchanged(spec.problem, files))
         change = None

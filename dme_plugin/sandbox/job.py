@@ -12,7 +12,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NoReturn
 
-from . import output, wire
+from . import copies, output, wire
 from .feedback import short_traceback
 from .plain import NotPlain, to_plain
 from .startup import report_stacks
@@ -53,6 +53,8 @@ def main(channel: socket.socket, plan: wire.Plan, restrict: Callable[[int], None
             os.close(stream)
         os.set_inheritable(result, False)
         move_into(folder)
+        if plan.layout:
+            copies.enter(wire.Layout(*plan.layout))
         (restrict or os.close)(ruleset)
         code = _perform(target, marshal.loads(arguments), returns, result)
     finally:

@@ -5,12 +5,13 @@ import marshal
 import os
 import sys
 from collections.abc import Coroutine, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any, Self, TypedDict, Unpack
 
 from ..errors import DMEError, InputError
 from ..seams.evaluator import SandboxMode
+from ..trees.tree import Tree
 from . import toolchains, wire
 from .feedback import NETWORK_HINT, denial, hint
 from .lane import Lane, refusal
@@ -46,6 +47,7 @@ class Result:
     exit_code: int | None  # negative for a signal
     files: dict[str, bytes]  # those of `collect` that exist
     seconds: float  # measured outside the job, without any time for which it was suspended
+    changes: dict[str, bytes | None] = field(default_factory=dict)  # to the tree, if they were collected
 
     def value(self) -> Any:
         """What `call` returned. Raises `NotPlain` if the job forged something else."""
@@ -57,6 +59,8 @@ class JobOptions(TypedDict, total=False):
     files: Mapping[str, str | bytes]  # put in the scratch folder, which is the working directory
     collect: Iterable[str]  # taken back from it
     timeout: float
+    patch: str  # applied to the copy of the tree
+    collect_changes: bool  # take back how the files that may change then differ from the tree's
 
 
 class Sandbox:
@@ -66,6 +70,7 @@ class Sandbox:
     `folders` are importable and readable, except for their dotfiles; `modules` are single files or packages to import
     without their folder. Nothing in `hidden` is readable. `links` are names in each scratch folder for paths outside
     it; they grant nothing. A fault of the machine is no `Result`: the job is tried again, and then raises `InputError`.
+    With a `tree`, each job works in a private copy of it, inside the scratch folder.
     """
 
     def __init__(
@@ -80,9 +85,10 @@ class Sandbox:
         links: Mapping[str, Path] | None = None,
         preload: Iterable[str] = (),
         setup: Sequence[Any] = (),
+        tree: Tree | None = None,
     ) -> None:
         self.settings = settings = settings or SandboxSettings()
-        self._workers = workers
+        self._workers, self._tree = workers, tree
         self._threads = max(1, cores() // workers)
         sizes = {name: settings.in_bytes(name) for name in ("memory", "file_size", "output", "result_size")}
         share = self._environment()["PYTHON_CPU_COUNT"]  # a cluster may grant its own figure
@@ -105,6 +111,7 @@ class Sandbox:
             cores=int(share) if share.isdigit() and int(share) else self._threads,
             linux=_LINUX,
             max_abi=_MAX_ABI,
+            layout=(str(tree.folder), tree.files, tree.links, tree.folders, tree.covered.pattern) if tree else (),
         )
         self._lanes: set[Lane] = set()
         self._idle: asyncio.Queue[Lane | Exception] = asyncio.Queue()
@@ -171,7 +178,10 @@ class Sandbox:
         files = {_relative(name): _encoded(content) for name, content in options.get("files", {}).items()}
         timeout = float(options.get("timeout", self.settings.timeout))
         stdin, collect = _encoded(options.get("stdin", b"")), list(map(_relative, options.get("collect", ())))
-        job = wire.Job(target, marshal.dumps(arguments), returns, timeout, stdin, files, collect)
+        texts = self._tree.changes(options.get("patch", "")) if self._tree else {}
+        changes = {name: None if text is None else text.encode() for name, text in texts.items()}
+        taken = options.get("collect_changes", False)
+        job = wire.Job(target, marshal.dumps(arguments), returns, timeout, stdin, files, collect, changes, taken)
         self._begin()
         self._jobs += 1
         try:
@@ -288,8 +298,8 @@ class Sandbox:
     def _result(self, report: wire.Report) -> Result:
         feedback = self._feedback(report)
         stdout, stderr = report.stdout.decode(errors="replace"), report.stderr.decode(errors="replace")
-        files = report.files or {}
-        return Result(report.status, feedback, report.data, stdout, stderr, report.exit_code, files, report.seconds)
+        left = report.files or {}, report.seconds, report.changes or {}
+        return Result(report.status, feedback, report.data, stdout, stderr, report.exit_code, *left)
 
 
 def _absolute(paths: Iterable[Path]) -> list[str]:

@@ -1,6 +1,7 @@
 """Running source text and commands. These functions are for use inside a job."""
 
 import atexit
+import builtins
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ import tempfile
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
+from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
 
@@ -26,6 +28,16 @@ def load_source(source: str, name: str = "candidate", predefined: Mapping[str, o
     sys.path.append(os.path.dirname(path))
     exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     return module
+
+
+def load_module(name: str, predefined: Mapping[str, object]) -> ModuleType:
+    """Import a module from the copy of a tree, in place of any that the server loaded. All get `predefined`."""
+    for loaded in [each for each in sys.modules if each.partition(".")[0] == name.partition(".")[0]]:
+        del sys.modules[loaded]
+    vars(builtins).update(predefined)
+    workers.predefined.update(predefined)
+    sys.meta_path.sort(key=lambda finder: type(finder).__name__ == "Packages")  # which finds the preloaded ones
+    return import_module(name)
 
 
 def _save(source: str) -> str:

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from . import paths, scratch, server, startup, wire
 from .affinity import Cores
 from .clock import Clock
+from .copies import Copy
 from .sockets import Sockets
 from .stacks import Stacks
 from .tree import adopt_orphans, tree_of
@@ -61,6 +62,7 @@ class Supervisor:
         server_end.close()
         self.tree = tree_of(pid, plan.linux)
         self.cores = Cores(plan.cores, plan.linux)
+        self.copy = Copy(wire.Layout(*plan.layout), root) if plan.layout else None
         self.poll = select.poll()
         self.handlers: dict[int, Callable[[], object]] = {}
         self.news: dict[str, Any] = {}  # the latest message of each kind
@@ -73,6 +75,8 @@ class Supervisor:
         self._clear_stragglers()
         baseline = self.tree.resident(self.tree.root)
         self.news["spare"] = self._await_fork("spare")  # a server that cannot fork is not ready
+        if self.copy:
+            self.copy.restore()
         wire.send(self.main, ("ready", ""))
         while True:
             self.tree.group = pid = self._await_fork("spare")
@@ -80,6 +84,9 @@ class Supervisor:
             ruleset = self._job_ruleset(pid)
             task = wire.Job(*self._await("job"))
             wire.send(self.main, tuple(self._run(task, ruleset, baseline)))
+            if self.copy:
+                self.copy.take_back(self.job_folder)
+                self.copy.restore()
             scratch.remove(self.job_folder)
 
     def _rules(self, grants: list[paths.Grant]) -> "Rules":
@@ -100,13 +107,15 @@ class Supervisor:
         if "ended" in self.news:
             raise EOFError  # something killed the spare process; the main process starts another lane
         scratch.fill(self.job_folder, task.files)
+        if self.copy:
+            self.copy.lend(self.job_folder, task.changes)
         scratch.link(self.job_folder, self.plan.links)
         if self.broker:
             self.broker.begin([self.job_folder, *self.writable])
         signals = self.broker.signals if self.broker else None
         self.cores.assign(self.tree.group or 0)
         self.watch = watch = Watch(
-            task, self.plan.limits, self.tree, self.stacks, self.cores, self.job_folder, baseline, signals
+            task, self.plan.limits, self.tree, self.stacks, self.cores, self.job_folder, baseline, signals, self.copy
         )
         fds = [*watch.job_ends, ruleset]
         wire.send(self.server, (self.job_folder, task.target, task.arguments, task.returns), fds)

@@ -7,6 +7,7 @@ import time
 from . import job, machine, scratch
 from .affinity import Cores
 from .clock import Clock
+from .copies import Copy
 from .feedback import clip
 from .stacks import Stacks, where
 from .tree import Tree
@@ -32,9 +33,11 @@ class Watch:
         folder: str,
         baseline: int,
         signals: set[int] | None,
+        copy: Copy | None,
     ) -> None:
         self.task, self.limits, self.tree, self.folder, self.baseline = task, limits, tree, folder, baseline
         self.stacks, self.cores, self.signals = stacks, cores, signals
+        self._copy, self._copied = copy, copy.size if copy else 0
         self._memory_kills, self._cpu_before = machine.memory_kills(), tree.cpu(tree.root)
         self._dump, self._seconds, self._reads = "", 0.0, 0
         pipes = [os.pipe() for _ in range(3)]
@@ -86,10 +89,10 @@ class Watch:
             return
         if now >= self._next_disk_look:
             self.cores.review(members, now, cpu)
-            if scratch.exceeds(self.folder, self.limits.file_size):
+            if scratch.exceeds(self.folder, self._copied + self.limits.file_size):
                 self._stop_for_file_size()
             elif machine.is_full(self.folder) and scratch.exceeds(
-                self.folder, machine.fair_room(self.folder, self.limits)
+                self.folder, self._copied + machine.fair_room(self.folder, self.limits)
             ):
                 self.stop("output_limit", "Filled the disk with its files.")
             self._next_disk_look = now + min(max(_DISK_INTERVAL, 20 * (time.monotonic() - now)), 10)
@@ -116,7 +119,9 @@ class Watch:
                 pass
             os.close(fd)
         files = scratch.take(self.folder, self.task.collect, self.limits.result_size)
-        if files is None:
+        wanted = self._copy if self.task.collect_changes else None
+        changes = wanted.changes(self.folder, self.limits.result_size) if wanted else {}
+        if files is None or changes is None:
             self._stop_for_result_size()
         if code == -signal.SIGXFSZ:
             self._stop_for_file_size()
@@ -126,7 +131,7 @@ class Watch:
             reason = f"{reason}\n{where(dump, self.folder)}".strip()
         data = bytes(memoryview(self.result)[1:]) if status == "ok" else b""
         stdout, stderr = bytes(self.stdout[: self.limits.output]), bytes(self.stderr[: self.limits.output])
-        report = Report(status, reason, data, stdout, stderr, code, files, seconds, wanted_network)
+        report = Report(status, reason, data, stdout, stderr, code, files, seconds, wanted_network, changes=changes)
         if full := machine.is_full(os.path.dirname(self.folder)):
             scratch.remove(self.folder)  # now, as the run's own folder may be on this disk
         return report if self.breach and not self._timed_out else self._with_faults(report, code, full)

@@ -19,6 +19,16 @@ class Limits(NamedTuple):
     result_size: int
 
 
+class Layout(NamedTuple):
+    """A tree of which each job gets a private copy."""
+
+    folder: str
+    files: dict[str, tuple[int, int, int]]  # the mode, size and time of each
+    links: dict[str, str]
+    folders: list[str]
+    covered: str  # a regular expression for the names that may change
+
+
 class Plan(NamedTuple):
     """How to set up a lane."""
 
@@ -40,6 +50,7 @@ class Plan(NamedTuple):
     cores: int  # a job's share
     linux: bool  # whether Linux's own ways to follow processes may be used
     max_abi: int
+    layout: tuple[Any, ...] = ()  # a `Layout`, or nothing
 
 
 class Job(NamedTuple):
@@ -50,6 +61,8 @@ class Job(NamedTuple):
     stdin: bytes
     files: dict[str, bytes]
     collect: list[str]
+    changes: dict[str, bytes | None]  # to the copy of the tree
+    collect_changes: bool
 
 
 class Report(NamedTuple):
@@ -64,6 +77,7 @@ class Report(NamedTuple):
     wanted_network: bool = False
     fault: str = ""  # what the machine did to the job, which then has no result
     doubtful: bool = False  # the machine may have had a part: the job runs once more, and that result stands
+    changes: dict[str, bytes | None] | None = None
 
 
 def frame(message: Any) -> bytes:

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from ..errors import InputError
+from ..trees.tree import Tree
 from .evaluator import Outcome, SandboxMode
 from .model import Capabilities, Prompt, Reply, Sampling, Usage
 from .settings import Settings
@@ -62,6 +63,7 @@ class AgentContext:
     memory: bool = False  # requests recall the search so far
     hint: str = ""  # the end of `task`
     resources: str = ""  # the libraries, cores and time that a candidate has
+    tree: Tree | None = None  # under `files`, what candidates are patches to; the empty one is the start
 
 
 class Agent(ABC):
@@ -72,6 +74,7 @@ class Agent(ABC):
     uses_model = True  # False for one that brings its own, and so has no log-probs
     traces = True  # False if its proposals never have one, so that nothing can be trained on them
     chat = True  # False if its prompts are plain completions
+    patches = False  # True if it can write patches to the context's `tree`
     caveats: tuple[str, ...] = ()  # why weights on its answers are only approximate
 
     def __init__(self, settings: Any, context: AgentContext) -> None:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 from msgspec import Struct
 
 from ..errors import InputError
+from ..trees.tree import Tree
 from .settings import Settings
 from .strategy import Goal
 
@@ -42,6 +43,8 @@ class EvaluatorContext:
     hidden: tuple[Path, ...] = ()  # never readable by candidates, such as the run's folder
     goal: Goal = "maximize"
     initial: str | None = None  # the starting program, which shows what candidates are likely to need
+    files: tuple[str, ...] = ()  # the problem's patterns; an evaluator that takes them sets `tree`
+    names: frozenset[str] | None = None  # for a run that has begun, the files that its tree had
 
 
 class Evaluator(ABC):
@@ -58,6 +61,7 @@ class Evaluator(ABC):
     one_line: bool = False  # answers never span lines
     defines: str | None = None  # the function that a program must define
     warm_start: bool = False  # its outcomes have a `value`, which `evaluate_from` takes
+    tree: Tree | None = None  # under `files`, what its candidates are patches to
     search: ClassVar[dict[str, Any]] = {}  # defaults for the run's settings, such as beta and target
     pipelined: ClassVar[bool] = False  # it queues its own work, so any number of calls may be open
 

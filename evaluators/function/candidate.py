@@ -6,6 +6,7 @@ import inspect
 import json
 import os
 import re
+import tempfile
 import termios
 import time
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from dme_plugin.sandbox import NotPlain, from_plain, load_source
+from dme_plugin.sandbox import NotPlain, from_plain, load_module, load_source
 
 from ..imports import import_ahead, leading_imports
 from ..metrics import as_score
@@ -49,7 +50,9 @@ def call(text: str, name: str, argument: bytes | None, timed: bool) -> object:
 
 def call_from(text: str, name: str, start: bytes | None, job: dict[str, Any]) -> object:
     """`job` has the `seconds` that it may take, the `limit` on a value's size and the goal's `sign`."""
-    os.environ[_JOB] = json.dumps(job | {"folder": os.getcwd(), "deadline": time.monotonic() + job["seconds"]})
+    os.environ[_JOB] = json.dumps(
+        job | {"folder": tempfile.gettempdir(), "deadline": time.monotonic() + job["seconds"]}
+    )
     tracer.begin()
     function = _function(text, name, _predefined | {"submit": submit, "time_left": time_left})
     if not (parameter := _parameters(function).get("start")):
@@ -91,7 +94,10 @@ def _verifier() -> scoring.Verifier:
 
 
 def _function(text: str, name: str, predefined: dict[str, Any]) -> Callable[..., object]:
-    function: Callable[..., object] | None = getattr(load_source(text, predefined=predefined), name, None)
+    """A `name` with a module is in the copy of the problem's files, and there is no text."""
+    source, _, name = name.rpartition(":")
+    module = load_module(source, predefined) if source else load_source(text, predefined=predefined)
+    function: Callable[..., object] | None = getattr(module, name, None)
     if not callable(function):
         raise NameError(f"the program does not define the function `{name}`")
     return function

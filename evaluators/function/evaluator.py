@@ -2,23 +2,27 @@
 
 import asyncio
 import math
+import os
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace as replace_fields
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from msgspec.structs import replace
 
-from dme_plugin import Evaluator, EvaluatorContext, Outcome
+from dme_plugin import Evaluator, EvaluatorContext, InputError, Outcome
 from dme_plugin.sandbox import Result, Sandbox, from_plain, to_plain
 
 from .. import feedback, tracing
 from ..dependencies import Dependencies
 from ..feedback import lines
-from ..private import hidden_among_grants, with_bytecode, within
+from ..private import hidden_among_grants, survey, with_bytecode, within
+from ..trees import Candidates
 from . import candidate, slots
+from .entry import entry_of, unused_by
 from .runner import runner_files
 from .settings import FunctionSettings
 from .verifier import Verifier, with_metrics
@@ -33,19 +37,23 @@ class FunctionEvaluator(Evaluator):
 
     def __init__(self, settings: FunctionSettings, context: EvaluatorContext) -> None:
         super().__init__(settings, context)
-        self.defines, self.warm_start = settings.function, settings.warm_start
+        self.defines, self.warm_start = settings.function.rpartition(":")[2], settings.warm_start
         self._sign = -1 if context.goal == "minimize" else 1
         self._scoring = Dependencies(lambda path: not within(path, context.hidden))
         self._granted = Dependencies(self._is_granted_data)
         self._verifier = Verifier(settings, context, self._scoring)
         self._shared = tuple(self._verifier.reference) if settings.share_verifier else None
         self._hidden = self._hidden_paths()
+        self._candidates = self._take_files() if context.files else None
+        if not self.tree and ":" in settings.function:
+            raise InputError(f"evaluator.function: names a module, which needs `files`; write {self.defines}")
+        self._entry = entry_of(settings.function, self.tree) if self.tree else settings.function
         self._sandbox = self._make_sandbox()
         self._inputs: list[bytes] = []
 
     def statement(self) -> str:
         settings = self.settings
-        name, limit = settings.function, f"{settings.timeout:g} seconds"
+        name, limit = self._entry.replace(":", "."), f"{settings.timeout:g} seconds"
         if settings.inputs:
             text = f"Your program must define `{name}(input)`, which is called on several inputs and has {limit} for "
             text += "each. The score is the mean over the inputs, and a program that fails on one has none."
@@ -73,7 +81,7 @@ class FunctionEvaluator(Evaluator):
 
     def files(self) -> list[Path]:
         known = self._scoring.files() or [file for file in self._verifier.code if not within(file, self.context.hidden)]
-        return list(dict.fromkeys([*known, *self._granted.files()]))
+        return [*(self.tree.paths if self.tree else ()), *dict.fromkeys([*known, *self._granted.files()])]
 
     async def start(self) -> None:
         results = await asyncio.gather(self._start_verifier(), self._sandbox.start(), return_exceptions=True)
@@ -82,8 +90,15 @@ class FunctionEvaluator(Evaluator):
             raise failure
 
     async def evaluate(self, text: str) -> Outcome:
+        return await self._checked(text, None)
+
+    async def _checked(self, text: str, start: bytes | None) -> Outcome:
+        evaluate = partial(self._evaluate, start=start)
+        return await (self._candidates.scored(text, evaluate) if self._candidates else evaluate(text))
+
+    async def _evaluate(self, text: str, start: bytes | None) -> Outcome:
         if self.warm_start:
-            return await self._evaluate_warm(text, None)
+            return await self._evaluate_warm(text, start)
         if self._inputs:
             return await self._evaluate_inputs(text)
         outcome, ran = await self._evaluate_once(text, None)
@@ -96,14 +111,14 @@ class FunctionEvaluator(Evaluator):
         if not self.warm_start:
             return await super().evaluate_from(text, start)
         if text:
-            return await self._evaluate_warm(text, start)
+            return await self._checked(text, start)
         outcome, form = await self._verifier.score(start, source=text, seconds=0.0, input=None)
         outcome = replace(outcome, value=start, exact=self._verifier.steady)
         return with_metrics(outcome, f"Its value is {form}. {_HANDED_ON}") if outcome.score is not None else outcome
 
     def runner(self, program: str, start: bytes | None) -> Mapping[str, bytes]:
-        """With inputs the product is the function itself, which needs nothing to run."""
-        if self.settings.inputs:
+        """With inputs the product is the function itself, and with `files` a patch: neither needs a runner."""
+        if self.settings.inputs or self.tree:
             return {}
         return runner_files(program, start, self.settings, self._verifier.reference, self.context)
 
@@ -120,8 +135,10 @@ class FunctionEvaluator(Evaluator):
 
     async def _run(self, target: str, text: str, *arguments: Any) -> Result:
         kept = [name for slot in _SLOTS for name in slots.file_names(slot) if self.warm_start]
-        target, name = f"{candidate.__name__}:{target}", self.settings.function
-        ran = await self._sandbox.call(target, text, name, *arguments, collect=[tracing.LOG, *kept])
+        target, source = f"{candidate.__name__}:{target}", "" if self.tree else text
+        ran = await self._sandbox.call(
+            target, source, self._entry, *arguments, patch=text, collect=[tracing.LOG, *kept]
+        )
         self._granted.update(ran.files.get(tracing.LOG, b""))
         return ran
 
@@ -212,6 +229,18 @@ class FunctionEvaluator(Evaluator):
         outcome = replace(outcome, value=data, transient=ran.status in feedback.PASSING)
         return with_metrics(outcome, *notes, _HANDED_ON)
 
+    def _take_files(self) -> Candidates:
+        """The verifier is left out of the copy, as are any helpers beside it that no file of the problem names."""
+        context, verifier = self.context, self._verifier
+        private = survey(context.folder, context.hidden)[1]
+        hidden = [] if self._shared else [*verifier.sources]
+        fixed = {os.path.relpath(path, context.folder) for path in verifier.sources}
+        candidates = Candidates(context, self.settings.allow, private, hidden, fixed)
+        if self.settings.inputs and (helpers := unused_by(candidates.tree, {*verifier.code} - {*hidden})):
+            candidates = Candidates(context, self.settings.allow, private, [*hidden, *helpers], fixed)
+        self.tree, self.suffix, self.language = candidates.tree, ".patch", "diff"
+        return candidates
+
     def _is_granted_data(self, path: Path) -> bool:
         allow = self.settings.allow
         return within(path, allow.read) and not within(path, [*allow.write, *self._hidden])
@@ -238,7 +267,7 @@ class FunctionEvaluator(Evaluator):
             preload.append(reference.source)
         if self.warm_start:  # each slot has two copies of its value
             settings = replace(settings, result_size=f"{4 * settings.in_bytes('result_size') + 2**20}B")
-        links = settings.allow.links(self.context.folder)
+        links = {} if self.tree else settings.allow.links(self.context.folder)
         return Sandbox(
             settings,
             mode=self.context.sandbox,
@@ -248,6 +277,7 @@ class FunctionEvaluator(Evaluator):
             modules=modules,
             preload=preload,
             setup=(f"{candidate.__name__}:prepare", bool(settings.allow.read), self._shared),
+            tree=self.tree,
         )
 
 

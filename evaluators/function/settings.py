@@ -10,7 +10,7 @@ from dme_plugin.sandbox import SCIENTIFIC, SandboxSettings
 
 
 class FunctionSettings(SandboxSettings, frozen=True, kw_only=True):
-    function: str
+    function: str  # under `files`, it may be "file.py:name" or "package.module:name"
     verifier: str  # "file.py:name" or "package.module:name"
     verifier_timeout: Positive = 60.0
     preload: tuple[str, ...] = SCIENTIFIC
@@ -21,7 +21,7 @@ class FunctionSettings(SandboxSettings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.function.isidentifier():
+        if not self.function.rpartition(":")[2].isidentifier():
             raise ValueError(f"`function` must be a function's name, such as solve, not {self.function!r}")
         for key, form in ("verifier", ""), ("inputs", "a list, "):
             if isinstance(given := getattr(self, key), str):

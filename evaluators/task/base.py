@@ -58,13 +58,15 @@ class TaskEvaluator(Evaluator):
 
     def files(self) -> list[Path]:
         """Until it has started, as when a remote executor ships them, they can only be guessed."""
+        if self.tree:
+            return [*self.tree.paths, *(self._dependencies.files() if self._dependencies else ())]
         if self._dependencies:
             return self._dependencies.files()
         return sorted({*filter(self._folder.holds, self._folder.likely())})
 
     async def start(self) -> None:
         check_variables(self._folder.named, self.settings.allow)
-        self._dependencies = Dependencies(self._folder.holds)
+        self._dependencies = Dependencies(self._is_granted if self.tree else self._folder.holds)
         self._dependencies.add(self._folder.code)
         await self._load()
         if self.context.initial is None:  # an empty program shows most faults that a starting one would
@@ -87,8 +89,12 @@ class TaskEvaluator(Evaluator):
         options: dict[str, Any] = self._sandbox_options()
         granted = self.settings.allow.links(context.folder).items()
         links = {name: path for name, path in granted if not within(path, [*folder.hidden, *folder.folders])}
-        options |= {"hidden": folder.hidden, "folders": folder.folders, "links": links}
+        options |= {"tree": self.tree} if self.tree else {"folders": folder.folders, "links": links}
+        options["hidden"] = folder.hidden
         return Sandbox(self.settings, mode=context.sandbox, workers=context.workers, **options)
+
+    def _is_granted(self, path: Path) -> bool:
+        return within(path, self.settings.allow.read) and self._folder.holds(path)
 
     def _follow(self, result: Result) -> list[str]:
         """Note and check the files that a job read. Returns the modules that it found and could not read."""
@@ -101,7 +107,8 @@ class TaskEvaluator(Evaluator):
     def _guess_dependencies(self) -> None:
         if self._dependencies and not self._guessed:
             self._guessed = True
-            self._dependencies.add(self._folder.likely())
+            if not self.tree or self.settings.allow.read:
+                self._dependencies.add(self._folder.likely())
 
     async def _checked(self, text: str, timeout: float, trusted: bool) -> Outcome:
         """Only the user's own program is `trusted` to show a fault at once: a model's may have caused what it shows."""
@@ -122,7 +129,7 @@ class TaskEvaluator(Evaluator):
             raise InputError(advice)
         if advice:
             self._strikes.add(advice, text)
-        self._strikes.scored |= outcome.score is not None and bool(text)
+        self._strikes.scored |= outcome.score is not None and bool(text or self.tree)
         return replace(outcome, feedback=outcome.feedback.rstrip())
 
     def _is_evaluators(self, name: str, text: str) -> bool:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import re
 import shlex
 import shutil
@@ -21,6 +22,8 @@ from .. import feedback, tracing
 from ..feedback import describe, lines, redacted
 from ..imports import library_imports
 from ..metrics import as_score, finite_numbers
+from ..setups import code_of
+from ..trees import Candidates
 from ..workdir import Workdir
 from . import command_job as job
 from .base import Attempt, TaskEvaluator
@@ -72,6 +75,21 @@ class CommandEvaluator(TaskEvaluator):
         initial = min(self._home.glob("initial.*"), default=Path("initial.py"))
         self.suffix = settings.suffix or initial.suffix
         self.language = settings.language or language_of(self.suffix)
+        self._candidates = self._take_files() if context.files else None
+
+    async def evaluate(self, text: str) -> Outcome:
+        return await (self._candidates.scored(text, super().evaluate) if self._candidates else super().evaluate(text))
+
+    def _take_files(self) -> Candidates:
+        """A wildcard does not hand the model the script that scores it."""
+        if self.settings.folder or self.settings.suffix:
+            raise InputError("evaluator: `folder` and `suffix` cannot be used with `files`")
+        words = re.findall(r"[\w./-]+", " ".join(self._argv).replace("{folder}/", ""))
+        scripts = [os.path.normpath(word) for word in words if code_of(self._home / word)]
+        fixed = {*scripts[:1]} - {*map(os.path.normpath, self.context.files)}
+        candidates = Candidates(self.context, self.settings.allow, self._folder.hidden, fixed=fixed)
+        self.tree, self.suffix, self.language = candidates.tree, ".patch", "diff"
+        return candidates
 
     def _survey(self) -> TaskFolder:
         command = " ".join(self._argv).replace("{folder}/", "")
@@ -80,6 +98,8 @@ class CommandEvaluator(TaskEvaluator):
 
     def _sandbox_options(self) -> dict[str, Any]:
         """What a Python evaluator imports is loaded once, ahead of the candidates."""
+        if self.tree:
+            return {"preload": [job.__name__]}
         source = read_bytes(self._script).decode(errors="ignore") if self._script else ""
         workdir = msgspec.msgpack.encode(replace(Workdir.of(self._home, self.context.hidden), movable=False))
         setup = f"{job.__name__}:load", workdir, library_imports(source, [self._home])
@@ -89,17 +109,18 @@ class CommandEvaluator(TaskEvaluator):
         name = self._argv[0]
         if "{program}" not in name and not job.python_script(self._argv) and not shutil.which(self._located(name)):
             raise InputError(f"command: {name} is not a program that can be run; for a script, name its interpreter")
-        if not job.python_script(self._argv):
+        if self.tree or not job.python_script(self._argv):
             self._guess_dependencies()
         await self._sandbox.start()
 
     async def _attempt(self, text: str, timeout: float) -> Attempt:
         program = f"gen_0/main{self.suffix}"
         result = await self._sandbox.call(
-            f"{job.__name__}:launch",
-            *(self._argv, program),
+            f"{job.__name__}:{'launch_in_copy' if self.tree else 'launch'}",
+            *(self._argv, program, *[str(self._home)] * bool(self.tree)),
+            patch=text,
             files={program: text},
-            stdin="" if "program" in self._given else text,
+            stdin="" if "program" in self._given or self.tree else text,
             collect=[tracing.LOG, *self._result_files],
             timeout=timeout,
         )

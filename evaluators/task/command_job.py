@@ -46,5 +46,20 @@ def launch(command: list[str], program: str) -> None:
     run_script("__file__ = __code__.co_filename\nexec(__code__)", {"__code__": code})
 
 
+def launch_in_copy(command: list[str], program: str, original: str) -> None:
+    """In a new process, as the warm server may have loaded an installed version of the tree's own package."""
+    scratch, copy = os.path.split(os.getcwd())[0], os.getcwd()
+    paths = {"program": f"{scratch}/{program}", "results": f"{scratch}/{RESULTS}", "folder": copy}
+    os.makedirs(paths["results"])
+    words = [_moved(word, original) for word in command]
+    run_command([PLACEHOLDER.sub(lambda match: paths[match[1]], word) for word in words])
+
+
+def _moved(word: str, original: str) -> str:
+    """A path into the problem's folder leads to the copy, if that has it."""
+    name = word.removeprefix(f"{original}/")
+    return f"{{folder}}/{name}" if name != word and os.path.exists(name) else word
+
+
 def _is_linked_script(word: str) -> bool:
     return word.endswith(".py") and os.path.isfile(word) and not os.path.isabs(word)

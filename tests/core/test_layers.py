@@ -13,6 +13,7 @@ PUBLIC = "dme_plugin", "dme_plugin.sandbox", "dme_plugin.testing"
 LAYERS = [
     {"fences"},
     {"errors", "reasoning", "hookspecs", "blocking", "open_files"},
+    {"trees"},
     {"seams", "builtin"},
     {"spec", "registry", "sandbox"},
     {"config", "journal", "observer"},

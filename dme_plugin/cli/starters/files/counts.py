@@ -1,0 +1,6 @@
+from words import words
+
+
+def commonest(text):
+    found = words(text)
+    return max(found, key=found.count)

@@ -1,0 +1,1 @@
+"""For problems with `files`, whose candidates are patches to a folder."""
