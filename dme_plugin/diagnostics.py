@@ -103,6 +103,8 @@ class Monitor:
         elif sample.status != "instruction":
             self._failed.append(sample)
         if self._seen == self._window:
+            if [each.status for each in self._failed] == ["broken"] * _WINDOW:
+                raise ModelError(f"{_WINDOW} replies in a row broke off, and each is paid for. The notes say how")
             if 2 * len(self._failed) > self._window:
                 self._advise()
             self._seen, self._failed, self._first = 0, [], False
@@ -115,10 +117,11 @@ class Monitor:
         if (advice or self._first) and (title := advice.title if advice else "") not in self._said:
             self._said.add(title)
             feedback = example.outcome.feedback[-300:] if example.outcome else ""
+            ending = f"Sample {example.id} ended {example.proposal.reply[-300:]!r}. " * bool(example.proposal.reply)
             self._notice(
                 f"{len(self._failed)} of the {'first' if self._first else 'last'} {self._window} replies were "
                 f"unusable, most often '{failures.most_common(1)[0][0]}'. {f'{advice.text} ' if advice else ''}"
-                f"Sample {example.id} ended {example.proposal.reply[-300:]!r}. {feedback}".rstrip()
+                f"{ending}{feedback}".rstrip()
             )
 
     def _check_logprob(self, sample: Sample) -> None:

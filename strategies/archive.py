@@ -51,7 +51,7 @@ class Archive(Strategy):
             self._behaviours.add(reward, candidate)
         self._moves = Moves()
         self._open: list[tuple[Request, Line | None]] = []
-        self._reruns: list[tuple[Line, Candidate]] = []
+        self._reruns: list[tuple[Evaluate, Line]] = []
         self._asked, self._rerun_count = context.spent, 0
         self._since_record = 0
 
@@ -69,9 +69,8 @@ class Archive(Strategy):
 
     def ask(self) -> Request:
         if self._reruns:
-            line, candidate = self._reruns.pop(0)
-            self._open.append((again := Evaluate(candidate), line))
-            return again
+            self._open.append(self._reruns.pop(0))
+            return self._open[-1][0]
         budget, rng = self.context.budget, self.context.rng
         n = min(self.context.batch, max(1, budget // _REQUESTS)) if budget else self.context.batch
         move = self._move()
@@ -95,6 +94,7 @@ class Archive(Strategy):
         if isinstance(request, Propose) and request.parent and unanswerable(results):
             self._behaviours.drop(request.parent)
             self._lines.drop(request.parent)
+            self._starts = [each for each in self._starts if each is not request.parent] or self._starts
         valid = scored(results, self.context)
         if line and isinstance(request, Propose) and request.move == "walk":
             line.walk(valid)
@@ -151,4 +151,4 @@ class Archive(Strategy):
             and self._rerun_count < self.settings.reruns * self._asked
         ):
             self._rerun_count += 1
-            self._reruns.append((line, child))
+            self._reruns.append((Evaluate(child), line))

@@ -88,6 +88,8 @@ def _split(data: Mapping[str, Any], folder: Path, source: str | None, name: str,
     if "kind" not in sections["evaluator"]:
         raise place.at("evaluator.kind").error(f"is required; {suggest('', registry().owners('evaluators'))}")
     for key, value in sections["by_strategy"].items():
+        if key not in (strategies := registry().owners("strategies")):
+            raise place.at("by_strategy").at(key).error(f"unknown strategy; {suggest(key, strategies)}")
         if not isinstance(value, Mapping):
             raise (
                 place.at("by_strategy").at(key).error("expected the settings for that strategy, as `key: value` lines")

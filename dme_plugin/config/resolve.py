@@ -1,5 +1,6 @@
 """Builds a run's description from a problem and settings."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,7 @@ def resolve(problem: ProblemSource, *layers: Mapping[str, Any]) -> RunSpec:
 
 def resolve_problem(problem: ProblemSource, *layers: Mapping[str, Any]) -> Problem:
     """The problem alone, whether or not the settings of its search are complete."""
-    file = read_problem(problem)
+    file = dataclasses.replace(read_problem(problem), by_strategy={})
     return _problem(file, _layered(file, layers))
 
 

@@ -13,7 +13,7 @@ from .routing import Sections, apply
 
 _ALLOWANCES = ("samples", "target", "max_total_tokens", "max_cost", "max_time")
 _MEANS = ("concurrency", "workers", "sandbox", "confirm")
-_TRANSPORT = ("timeout", "retries", "retry_delay", "api_key_env", "device")
+_TRANSPORT = ("timeout", "retries", "retry_delay", "api_key_env", "device", "stream")
 _FIXED = ("chains", "seed", "evaluator")
 
 

@@ -83,7 +83,10 @@ def _choose(sections: Sections, section: str, name: Any) -> None:
         return
     before = sections[section].get(key)
     same_plugin = before is None or str(before).partition("/")[0] == str(name).partition("/")[0]
-    sections[section] = {**(sections[section] if same_plugin else {}), key: name}
+    kept = sections[section] if same_plugin else {}
+    if before not in (None, name):  # nor do one model's prices to another
+        kept = {option: value for option, value in kept.items() if option not in ("price_input", "price_output")}
+    sections[section] = {**kept, key: name}
 
 
 def _owner(sections: Sections, key: str) -> str:

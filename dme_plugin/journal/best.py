@@ -50,9 +50,9 @@ class Best(Struct, frozen=True):
         return f"It is {'' if self.beats_start else 'not '}clearly better than the start."
 
 
-def rank(goal: Goal, number: int, score: float) -> tuple[float, int]:
-    """The lowest is the best: the best score, and of equals the earliest sample."""
-    return -SIGN[goal] * score, number
+def rank(goal: Goal, number: int, score: float) -> tuple[float, float]:
+    """The lowest is the best: the best score, and of equals the earliest. Starting programs count down from 0."""
+    return -SIGN[goal] * score, number if number > 0 else 1 / (number - 1)
 
 
 def records(goal: Goal, scores: Iterable[tuple[int, float | None]], best: Best | None = None) -> list[Scored]:

@@ -24,8 +24,9 @@ TABLES = {
     "samples": """id INTEGER PRIMARY KEY, request INTEGER, chain INTEGER, step INTEGER, parent INTEGER,
         seconds REAL NOT NULL, prompt INTEGER, evaluation INTEGER, text TEXT NOT NULL, body BLOB NOT NULL,
         reply TEXT NOT NULL""",
-    # A later evaluation names the `first`, which names the one that is `standing` for them all. `score` is the
-    # sample's as of that row, so under noise a mean. `start`, `value` and `construction` are keys of blobs.
+    # A later evaluation names the `first`, which names the one that is `standing` for them all; one that ever stood
+    # names itself. `score` is the sample's as of that row, so under noise a mean. `start`, `value` and `construction`
+    # are keys of blobs.
     "evaluations": """id INTEGER PRIMARY KEY, sample INTEGER NOT NULL, purpose TEXT NOT NULL, first INTEGER,
         standing INTEGER, digest BLOB, status TEXT NOT NULL, score REAL, start BLOB, start_score REAL, value BLOB,
         construction BLOB, body BLOB NOT NULL""",
@@ -60,6 +61,7 @@ class Asked(Struct, frozen=True, tag="asked", array_like=True):
     instruction: str | None = None
     budget: int | None = None  # the run's, at the time
     update: int | None = None  # which update of the model it is
+    known: int | None = None  # for the first request of new strategies, the last evaluation that they were given
 
 
 class Told(Struct, frozen=True, tag="told", array_like=True):

@@ -224,16 +224,25 @@ class JournalReader:
         query = "SELECT score FROM evaluations WHERE first IS NULL AND score NOTNULL ORDER BY id DESC LIMIT ?"
         return [score for (score,) in self._rows(query, count)][::-1]
 
-    def leaders(self, count: int, before: int | None = None) -> list[Sample]:
-        """The best samples that are not repeats, in order of id. `before` is a request."""
-        goal = self.spec.problem.goal
+    def leaders(self, count: int, before: int | None = None, known: int | None = None) -> list[Sample]:
+        """The starting programs, and the best samples that are not repeats, in order of id.
+
+        `before` is a request, and `known` the last evaluation to count.
+        """
+        stood = f"coalesce((SELECT max(standing) FROM evaluations WHERE first = f.id AND id <= {known}), f.id)"
+        goal, tables = self.spec.problem.goal, JOINED if known is None else _JOINED.format(stood)
         scores = self._rows(
-            f"SELECT min(s.id), e.score FROM {JOINED} WHERE e.score IS NOT NULL AND coalesce(request < ?, 1) "
+            f"SELECT min(s.id), e.score FROM {tables} WHERE e.score IS NOT NULL AND coalesce(request < ?, 1) "
             "GROUP BY f.id",
             before,
         )
         best = heapq.nsmallest(count, scores, key=lambda scored: rank(goal, *scored))
-        return list(self.samples([number for number, _ in best], replies=False))
+        starts = self._rows("SELECT id, NULL FROM samples WHERE id <= ?", INITIAL_ID)
+        return list(self._samples(tables, {number for number, _ in (*best, *starts)}, False))
+
+    def last_evaluation(self) -> int:
+        number: int = self._one("SELECT coalesce(max(id), 0) FROM evaluations")[0]
+        return number
 
     def later_evaluations(self) -> Iterator[Evaluation]:
         """Those that were not a sample's first, in order."""
@@ -266,10 +275,7 @@ class JournalReader:
 
     def counts(self) -> dict[str, int]:
         """How many samples have each status. A starting program is not a sample."""
-        query = (
-            "SELECT coalesce(status, 'pending'), count(*) FROM samples s LEFT JOIN evaluations e "
-            "ON e.id = s.evaluation WHERE s.id > ? GROUP BY 1"
-        )
+        query = f"SELECT coalesce(e.status, 'pending'), count(*) FROM {JOINED} WHERE s.id > ? GROUP BY 1"
         return dict(self._rows(query, INITIAL_ID))
 
     @property

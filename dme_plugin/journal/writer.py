@@ -77,7 +77,7 @@ class Journal(JournalReader):
             if self._version != VERSION:
                 migrate(self._db)
             self._db.execute("PRAGMA synchronous = NORMAL")  # a commit survives any kill; `sync` covers power loss
-        self._last_evaluation: int = self._one("SELECT coalesce(max(id), 0) FROM evaluations")[0]
+        self._last_evaluation = self.last_evaluation()
         self._identity = os.stat(self._path)
         self._folder = os.open(self.run_dir, os.O_RDONLY)
         self.writing = True
@@ -210,7 +210,7 @@ class Journal(JournalReader):
         self._firsts.append((evaluation, sample))
 
     def set_standing(self, first: int, evaluation: int) -> None:
-        self._write("UPDATE evaluations SET standing = ? WHERE id = ?", (evaluation, first))
+        self._write("UPDATE evaluations SET standing = ?1 WHERE id IN (?1, ?2)", (evaluation, first))
 
     def withdraw(self, evaluations: Collection[int]) -> None:
         """First evaluations that a fault made false. Their samples are pending again."""

@@ -71,6 +71,7 @@ class Chains:
         self._states: dict[int, int] = {}  # each chain's current candidate, if it keeps one
         self._open_by_chain: Counter[int] = Counter()
         self.open: dict[int, OpenRequest] = {}
+        self._known: int | None = None  # until the first request after a restart records it
         self.requests = 0
         self.updates = 0  # of the model, asked for so far
 
@@ -108,7 +109,7 @@ class Chains:
                 matches = self._tell_again(event) and matches
             else:
                 if event.request == since:
-                    self.restart(changes)
+                    self.restart(changes, event.known or 0)
                 matches = self._ask_again(event, event.request in still_open) and matches
             if not matches:
                 self._strategies, self._memories = [], []
@@ -117,12 +118,13 @@ class Chains:
                 opened.request, opened.shown = None, self._as_recorded(opened.asked)
         return matches
 
-    def restart(self, changes: Sequence[Change]) -> None:
+    def restart(self, changes: Sequence[Change], known: int | None = None) -> None:
         """Make strategies that go on from the starting programs, or from the run's candidates if it has any."""
-        found = [each for each in self._journal.leaders(_HANDED_OVER, before=self.requests) if each.request is not None]
-        earlier = tuple(sample.candidate() for sample in [*self._journal.starting_programs(), *found])
+        self._known = self._journal.last_evaluation() if known is None else known
+        found = self._journal.leaders(_HANDED_OVER, self.requests, self._known)
+        earlier = tuple(sample.candidate() for sample in sorted(found, key=lambda each: (each.id > 0, abs(each.id))))
         valid = [each for each in earlier if each.score is not None]
-        ranked = sorted(valid, key=lambda each: rank(self._shared.goal, abs(each.id), each.score or 0.0)) or earlier
+        ranked = sorted(valid, key=lambda each: rank(self._shared.goal, each.id, each.score or 0.0)) or earlier
         if any("strategy" in change.settings for change in changes if change.request == self.requests):
             self._states.clear()
         contexts = []
@@ -158,6 +160,7 @@ class Chains:
             getattr(request, "instruction", None),
             self._search.samples,
             self.updates + 1 if isinstance(request, Train) else None,
+            self._known,
         )
 
     def _open(self, asked: Asked) -> OpenRequest:
@@ -166,7 +169,7 @@ class Chains:
         self._open_by_chain[asked.chain] += 1
         self._next_id[asked.chain] = ids.stop
         self._steps[asked.chain] += asked.kind == "propose"
-        self.requests += 1
+        self.requests, self._known = self.requests + 1, None
         self.updates = asked.update or self.updates + (asked.kind == "train")
         return opened
 

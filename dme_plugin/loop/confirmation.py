@@ -21,8 +21,11 @@ _HELD_OUT_UNDER_NOISE = 3
 
 
 class Confirmation:
-    def __init__(self, evaluation: Evaluation, journal: Journal, holdout: Executor | None) -> None:
+    def __init__(
+        self, evaluation: Evaluation, journal: Journal, holdout: Executor | None, notice: Callable[[str], None]
+    ) -> None:
         self._evaluation, self._journal, self._holdout = evaluation, journal, holdout
+        self._notice = notice
         self._leaders, self._on = evaluation.leaders, journal.spec.search.confirm
         self._busy: set[Contender] = set()
 
@@ -48,33 +51,41 @@ class Confirmation:
         spec, score = self._journal.spec, best.sample.score or 0.0
         return spec.search.target is not None and SIGN[spec.problem.goal] * (score - spec.search.target) >= 0
 
-    async def conclude(self, notice: Callable[[str], None]) -> None:
-        leaders = self._leaders
+    async def conclude(self, time_left: Callable[[], float]) -> None:
         await self._evaluation.check_failures(last=True)
-        while not leaders.noisy and (best := self._doubtful()) and leaders.repeats < self._allowance():
-            await self._again([best], "repeat")
-        if self._on and leaders.noisy:
-            await self._race()
-            await self._confirm()
-        for each in leaders.failed_again():
-            outcome = "It cannot be the best" if each.unreliable else "Its score leaves those out"
-            notice(f"Sample {each.sample.id} failed {each.failures} of the times that it was run again. {outcome}.")
-        if self._holdout:
-            await gather_all(self._hold_out(each, notice) for each in self._finalists())
+        leaders, winner = self._leaders, None
+        while winner is not leaders.best:  # until one has not been put out by failing
+            while not leaders.noisy and (best := self._doubtful()) and leaders.repeats < self._allowance():
+                await self._again([best], "repeat")
+            if noisy := self._on and leaders.noisy:
+                await self._race(time_left)
+            winner, leaders.chosen = leaders.best, noisy
+            await gather_all(self._hold_out(each) for each in self._finalists() if self._holdout)
+            if noisy:
+                await self._confirm()
+        if winner and winner.failures:
+            self._notice(
+                f"The best, sample {winner.sample.id}, failed {winner.failures} of the times that it was run again."
+            )
 
-    def seconds_needed(self) -> float:
+    def seconds_needed(self, *, racing: bool = True) -> float:
         """A guess at what `conclude` would take."""
         leaders = self._leaders
         if not (best := leaders.best) or not best.sample.outcome:
             return 0.0
-        left = self._allowance() - leaders.repeats if self._on and leaders.noisy else bool(self._doubtful())
-        rounds = max(left, 0) / min(self._evaluation.executor.capacity, 4) + 2 * bool(self._holdout)
+        evaluations = 2 * bool(self._holdout) + bool(self._doubtful())
+        if self._on and leaders.noisy:
+            race = max(self._for_choosing() - leaders.repeats, 0) * racing
+            evaluations = race + len(self._finalists()) * (
+                self._confirmations() + _HELD_OUT_UNDER_NOISE * bool(self._holdout)
+            )
+        rounds = -(-evaluations // min(self._evaluation.executor.capacity, 4))
         return 1.5 * rounds * (best.sample.outcome.seconds or 0.0)
 
     def _doubtful(self) -> Contender | None:
         """The leader, if it has too few scores to be believed."""
         best = self._leaders.best
-        if not self._on or not best or self._leaders.is_exact(best) or best.unreliable or self._leaders.chosen:
+        if not self._on or not best or self._leaders.is_exact(best) or self._leaders.chosen:
             return None
         return best if len(best.scores) < max(_SETTLED if self._leaders.noisy else 2, best.failures + 1) else None
 
@@ -92,7 +103,7 @@ class Confirmation:
     def _finalists(self) -> list[Contender]:
         return list(dict.fromkeys(filter(None, [self._leaders.best, self._leaders.start])))
 
-    async def _race(self) -> None:
+    async def _race(self, time_left: Callable[[], float]) -> None:
         leaders = self._leaders
         while not leaders.chosen and (left := self._for_choosing() - leaders.repeats) > 0:
             beliefs = leaders.beliefs()
@@ -100,13 +111,12 @@ class Confirmation:
             if doubtful := self._doubtful():  # an outlier looks certain
                 worth[doubtful] = 1.0
             ranked = sorted((each for each in worth if worth[each] > _NEGLIGIBLE), key=worth.__getitem__, reverse=True)
-            if not ranked:
+            if not ranked or time_left() <= self.seconds_needed(racing=False):
                 break
             await self._again(ranked[: min(self._evaluation.executor.capacity, -(-left // 4))], "repeat")
 
     async def _confirm(self) -> None:
         """The winner and the start take turns, so that a change in the machine's load meets both."""
-        self._leaders.chosen = True
         finalists = [each for each in self._finalists() if not self._leaders.is_exact(each)]
         for turns in range(self._confirmations(), _CONFIRMATIONS[1] + 1, _CONFIRMATIONS[0]):
             due = [each for turn in range(turns) for each in finalists if turn >= len(each.confirmations)]
@@ -117,15 +127,18 @@ class Confirmation:
     async def _again(self, contenders: Iterable[Contender], purpose: Purpose) -> None:
         self._busy.update(contenders := list(contenders))
         try:
-            await gather_all(self._evaluation.again(each.sample, purpose) for each in contenders)
+            samples = await gather_all(self._evaluation.again(each.sample, purpose) for each in contenders)
         finally:
             self._busy.difference_update(contenders)
+        for sample in samples:
+            if sample.score is None:
+                self._notice(f"Sample {sample.id} failed more often than it worked, so it cannot be the best.")
 
-    async def _hold_out(self, contender: Contender, notice: Callable[[str], None]) -> None:
+    async def _hold_out(self, contender: Contender) -> None:
         sample = contender.sample
         while len(contender.holdout) < (_HELD_OUT_UNDER_NOISE if self._leaders.noisy else 1):
             outcome = await self._evaluation.held_out(sample, self._holdout)
             contender.holdout.append(outcome.score)
             self._leaders.changed = True
             if outcome.score is None:
-                notice(f"Sample {sample.id} failed under `holdout` ({outcome.status}): {outcome.feedback[-300:]}")
+                self._notice(f"Sample {sample.id} failed under `holdout` ({outcome.status}): {outcome.feedback[-300:]}")

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 DEFAULT_MAX_LENGTH = 40_000
 _PREFIXES_REMEMBERED = 2**17
-_MAY_NOT_RECUR = frozenset({"timeout", "crash", "memory", "process_limit"})
+MAY_NOT_RECUR = frozenset({"timeout", "crash", "memory", "process_limit"})
 
 drafts_parent: ContextVar[int | None] = ContextVar("drafts_parent", default=None)  # of the request being served
 
@@ -64,21 +64,27 @@ class Evaluation:
         return await self.first(sample)
 
     async def again(self, sample: Sample, purpose: Purpose) -> Sample:
-        """Evaluate a sample once more. Returns it as it then stands."""
+        """Evaluate a sample once more. Returns it as it then stands: as a failure, if it fails more than it works."""
         continued = purpose == "continuation"
         start = self._start_after(sample.id) if continued else sample.start
         outcome = await self.run(sample.text, start)
+        if not continued and (outcome.score is None or (sample.score and not outcome.score and not self.leaders.noisy)):
+            await self._withdrawing(self._faults.check_controls(self.run, outcome.status, but=sample))
         sample = self._journal.sample(sample.id) or sample  # it may have been evaluated meanwhile
         assert sample.first is not None
-        score = outcome.score if continued else self.leaders.mean_with(sample, outcome, purpose)
-        gained = score is not None and (sample.score is None or self._sign * (score - sample.score) > 0)
-        stands = outcome.score is not None and (gained or not continued)
-        kept = outcome if stands else replace(outcome, construction=None, value=None)
-        number = self._journal.add_evaluation(sample, purpose, kept, score, start)
+        if continued:
+            score = outcome.score
+            stands = score is not None and (sample.score is None or self._sign * (score - sample.score) > 0)
+        elif sample.score is None:
+            score, stands = None, False
+        else:
+            score = self.leaders.mean_with(sample, outcome, purpose)
+            stands = score is not None or self.leaders.mostly_fails(sample)
+        number = self._journal.add_evaluation(sample, purpose, outcome if stands else _bare(outcome), score, start)
         if stands:
             self._journal.set_standing(sample.first, number)
             sample = replace(sample, outcome=replace(_bare(outcome), score=score), evaluation=number, start=start)
-        self.leaders.update(sample, continued)
+            self.leaders.update(sample, continued)
         return sample
 
     async def held_out(self, sample: Sample, executor: Executor | None) -> Outcome:
@@ -119,9 +125,12 @@ class Evaluation:
         return outcome
 
     async def check_failures(self, *, last: bool = False) -> None:
-        """Raises if the latest failures are not the candidates' own, and makes their samples pending again."""
+        await self._withdrawing(self._faults.check_row(self.run, last=last))
+
+    async def _withdrawing(self, check: Awaitable[None]) -> None:
+        """If a check finds a fault, the latest failures were not the candidates' own: they are pending again."""
         try:
-            await self._faults.check_failures(self.run, last=last)
+            await check
         except DMEError as error:
             self._fault = error
             self._journal.withdraw(self._faults.suspects)
@@ -130,7 +139,7 @@ class Evaluation:
 
     async def _evaluate_first(self, sample: Sample, start: Start | None, key: bytes | None) -> Sample:
         outcome = await self.run(sample.text, start)
-        if outcome.transient or (outcome.status in _MAY_NOT_RECUR and not outcome.exact):
+        if outcome.transient or (outcome.status in MAY_NOT_RECUR and not outcome.exact):
             key = None
         sample = self._record(sample, outcome, start, key)
         self.leaders.evaluated += 1
@@ -140,7 +149,7 @@ class Evaluation:
 
     def _share(self, sample: Sample, key: bytes) -> Sample | None:
         twin = self._journal.sample(self._shared[key]) if key in self._shared else None
-        if not twin or twin.first is None:
+        if not twin or twin.first is None or (twin.score is None and twin.evaluation != twin.first):
             return None
         shared = replace(
             sample, outcome=twin.outcome, repeat=True, first=twin.first, evaluation=twin.evaluation, start=twin.start

@@ -5,6 +5,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from statistics import fmean
 
+from msgspec.structs import replace
+
 from ..journal.best import Best, Certainty, Measured, rank
 from ..journal.format import Purpose, Sample
 from ..journal.reader import JournalReader
@@ -24,10 +26,6 @@ class Contender:
     holdout: list[float | None] = field(default_factory=list)
     failures: int = 0  # of its later evaluations
 
-    @property
-    def unreliable(self) -> bool:
-        return self.failures > len(self.scores) + len(self.confirmations)
-
 
 class Leaders:
     def __init__(self, journal: JournalReader) -> None:
@@ -37,7 +35,7 @@ class Leaders:
     def load(self) -> None:
         """Begin again from what the journal holds."""
         self._contenders: dict[int | None, Contender] = {}  # by first evaluation
-        self._cutoff = math.inf, 0  # the rank that a newcomer must beat
+        self._cutoff = math.inf, 0.0  # the rank that a newcomer must beat
         self._recent: deque[float] = deque(maxlen=_RECENT)  # first scores, which show how programs differ
         self.best: Contender | None = None
         self.start: Contender | None = None  # the best starting program
@@ -47,6 +45,9 @@ class Leaders:
         self.evaluated, latest = self._journal.evaluated()
         self.repeats = 0  # and confirmations
         self._restore(self._journal, latest)
+
+    def samples(self) -> list[Sample]:
+        return [each.sample for each in self._contenders.values()]
 
     def would_lead(self, sample: Sample) -> bool:
         return sample.score is not None and (not self.best or self._rank(sample) < self._rank(self.best.sample))
@@ -66,7 +67,7 @@ class Leaders:
         if self._rank(sample) > self._cutoff and sample.request is not None:
             return
         leads, contender = self.would_lead(sample), self._contender(sample)
-        if sample.id < contender.sample.id:
+        if self._rank(sample)[1] < self._rank(contender.sample)[1]:
             contender.sample = sample
         if sample.request is None and (not self.start or self._rank(sample) < self._rank(self.start.sample)):
             self.start = contender
@@ -89,19 +90,29 @@ class Leaders:
             return scores[0]
         return fmean(scores if purpose == "confirmation" else scores[1:] or scores)  # the first is why it was picked
 
+    def mostly_fails(self, sample: Sample) -> bool:
+        contender = self._contender(sample)
+        return contender.failures > len(contender.scores) + len(contender.confirmations)
+
     def update(self, sample: Sample, continued: bool) -> None:
         """Take a sample as it stands after a later evaluation."""
-        if sample.score is None:
-            return
         contender = self._contender(sample)
-        if continued and sample.evaluation != contender.sample.evaluation:
-            contender.scores = [sample.score]
-        contender.sample = sample
+        if sample.score is None:
+            del self._contenders[sample.first]
+            self.start = None if contender is self.start else self.start
+            if contender is self.best:
+                self._reopen()
+            return
+        if continued:
+            contender.scores, contender.holdout = [sample.score], []
+        contender.sample = replace(
+            contender.sample, outcome=sample.outcome, evaluation=sample.evaluation, start=sample.start
+        )
         self._choose()
 
     def beliefs(self) -> dict[Contender, noise.Belief]:
-        """Under noise, what is known of each reliable contender's log R."""
-        sign, contenders = SIGN[self._goal], [each for each in self._contenders.values() if not each.unreliable]
+        """Under noise, what is known of each contender's log R."""
+        sign, contenders = SIGN[self._goal], self._contenders.values()
         scores = [[sign * score for score in each.scores] for each in contenders]
         return dict(zip(contenders, noise.beliefs(scores, [sign * score for score in self._recent]), strict=True))
 
@@ -111,11 +122,6 @@ class Leaders:
             return "not above"
         sign = SIGN[self._goal]
         return noise.compare(*([sign * score for score in each.confirmations] for each in (self.best, self.start)))
-
-    def failed_again(self) -> list[Contender]:
-        """The best, if it has failed since its first evaluation, and those that it leads only because they did."""
-        passed_over = [each for each in self._contenders.values() if each.unreliable and self.would_lead(each.sample)]
-        return [*passed_over, *([self.best] if self.best and self.best.failures else [])]
 
     def summary(self) -> Best | None:
         if not (best := self.best):
@@ -139,7 +145,7 @@ class Leaders:
         held_out = [score for score in contender.holdout if score is not None]
         return Measured(contender.sample.score or 0.0, interval, fmean(held_out) if held_out else None)
 
-    def _rank(self, sample: Sample) -> tuple[float, int]:
+    def _rank(self, sample: Sample) -> tuple[float, float]:
         return rank(self._goal, sample.id, sample.score or 0.0)
 
     def _contender(self, sample: Sample) -> Contender:
@@ -154,7 +160,7 @@ class Leaders:
         if self.noisy and (beliefs := self.beliefs()):
             self.best = max(beliefs, key=lambda each: beliefs[each].mean)
         else:
-            self.best = min(self._contenders.values(), key=lambda each: (each.unreliable, self._rank(each.sample)))
+            self.best = min(self._contenders.values(), key=lambda each: self._rank(each.sample), default=None)
 
     def _reopen(self) -> None:
         """The search goes on, so what confirmed the last winner now helps to choose the next."""
@@ -173,20 +179,20 @@ class Leaders:
     def _restore(self, journal: JournalReader, latest: int) -> None:
         later = list(journal.later_evaluations())
         again = journal.samples({each.sample for each in later}, replies=False)
-        for sample in (*journal.starting_programs(), *journal.leaders(_KEPT), *again):
+        for sample in (*sorted(journal.leaders(_KEPT), key=self._rank), *again):
             if sample.score is not None and sample.first not in self._contenders:
                 self._contender(sample).scores = [journal.outcome(sample.first or 0).score or sample.score]
                 self.constructs = self.constructs or journal.construction(sample.id) is not None
         starts = [each for each in self._contenders.values() if each.sample.request is None]
-        self.start = min(starts, key=lambda each: rank(self._goal, 0, each.scores[0]), default=None)
+        self.start = min(starts, key=lambda each: rank(self._goal, each.sample.id, each.scores[0]), default=None)
         self._recent.extend(journal.latest_scores(_RECENT))
         for each in later:
             if not (contender := self._contenders.get(each.first)):
                 continue
             if each.purpose == "holdout":
-                contender.holdout.append(each.outcome.score)
+                contender.holdout += [each.outcome.score] * (each.outcome.score is not None)  # a failure is retried
             elif each.purpose == "continuation":
-                contender.scores = [contender.sample.score or 0.0]
+                contender.scores, contender.holdout = [contender.sample.score or 0.0], []
             else:
                 self.mean_with(contender.sample, each.outcome, each.purpose if each.id > latest else "repeat")
         if any(each.confirmations for each in self._contenders.values()) and (winner := journal.best()):

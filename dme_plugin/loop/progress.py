@@ -15,7 +15,7 @@ class Reporter:
         notices: list[str],
         save_best: Callable[[Candidate | None], None],
     ) -> None:
-        self._observers, self._warn = list(observers), warn
+        self._observers, self.warn = list(observers), warn
         self.notices, self.save_best = notices, save_best
         self.hears_steps = any(type(each).on_step is not Observer.on_step for each in observers)
 
@@ -23,7 +23,7 @@ class Reporter:
         """Tell the user something, once. It is kept with the run."""
         if text not in self.notices:
             self.notices.append(text)
-            self._warn(text)
+            self.warn(text)
 
     def notify(self, event: str, *arguments: object) -> BaseException | None:
         """Every observer is told. Returns the first call to stop, or error, that one of them raised."""

@@ -89,7 +89,11 @@ class Sampling:
     def _refused(self, refusal: PromptRefused, opened: OpenRequest, known: int) -> Proposal:
         """The result to tell the strategy. Raises if other parents would not help, or it does not try any."""
         asked, overflow = opened.asked, isinstance(refusal, ContextOverflow)
-        if overflow and set(asked.parents) <= {INITIAL_ID} and not asked.instruction:
+        if (
+            overflow
+            and set(asked.parents) <= {INITIAL_ID}
+            and not (asked.instruction or self._journal.spec.problem.more_initial)
+        ):
             raise refusal
         self._refusals[asked.chain] = max(self._refusals[asked.chain], known + 1)
         if known + 1 >= _REFUSALS_IN_A_ROW:

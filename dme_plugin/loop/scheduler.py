@@ -73,8 +73,12 @@ class Scheduler:
             self._stop("budget" if self._unspent <= 0 else "strategy")
             if not self._error and self._stopped not in _UNCONCLUDED:
                 self.progress.confirming = True
-                self._start(self._confirmation.conclude(self._reporter.notice))
+                concluding = self._start(self._confirmation.conclude(self._time_left))
                 await self._work()
+                if concluding.cancelled() and not self._error and self._confirmation.seconds_needed():
+                    self._reporter.notice(
+                        "Time ran out while the best was being measured. Resume with more `max_time`."
+                    )
         except BaseException as error:
             self._error = error
         self._finish()
@@ -219,6 +223,8 @@ class Scheduler:
         if isinstance(raised, StopRun):
             self._stop(str(raised) or "observer")
         elif raised:
+            if self.progress.sampling and not self._error:
+                self._reporter.warn(f"Stopping once the replies under way are in, as: {raised}")
             self._error = self._error or raised
             self._stop("error")
 

@@ -23,10 +23,17 @@ class Meter:
         self._held: dict[object, tuple[Usage, int]] = {}
         self._changed = asyncio.Event()
 
-    async def reserve(self, holder: object, longest: Callable[[], Usage], wanted: int) -> int:
-        """Hold room for up to `wanted` replies, waiting for others to give room back. Raises `StopRun` if none can."""
+    async def reserve(
+        self, holder: object, longest: Callable[[], Usage], wanted: int, singly: Callable[[], bool] = bool
+    ) -> int:
+        """Hold room for up to `wanted` replies, waiting for others to give room back. Raises `StopRun` if none can.
+
+        While `singly` says so, only one reply is under way.
+        """
         while self.capped:
             room, cap = self._room(worst := longest())
+            if singly():
+                room = min(room, 0 if self._held else 1)
             if room >= wanted or (room > 0 and not self._held):
                 self._held[holder] = worst, min(room, wanted)
                 return min(room, wanted)
@@ -74,6 +81,7 @@ class MeteredModel:
         self.caveats: dict[str, bool] = {}  # what replies have said of themselves, and whether it bears on weights
         self._meter = meter
         self._counts_prompts = capabilities.embedded
+        self._billed = False
         self._excess = 0  # the most by which a reply's billed tokens, hidden thinking included, passed its limit
         self._price = self._known_price()
 
@@ -97,7 +105,9 @@ class MeteredModel:
     async def sample(self, prompt: Prompt, seeds: Sequence[int], sampling: Sampling) -> AsyncIterator[dict[int, Reply]]:
         holder, done = object(), 0
         while done < len(seeds):
-            n = await self._meter.reserve(holder, lambda: self._worst(prompt, sampling.max_tokens), len(seeds) - done)
+            n = await self._meter.reserve(
+                holder, lambda: self._worst(prompt, sampling.max_tokens), len(seeds) - done, self._is_unknown
+            )
             try:
                 async for replies in self.model.sample(prompt, seeds[done : done + n], sampling):
                     charged = self._charge(holder, replies, prompt, sampling.max_tokens)
@@ -113,6 +123,10 @@ class MeteredModel:
             return self._charge(holder, {0: await self.model.score(prompt, text, end=end)}, prompt, tokens)[0]
         finally:
             self._meter.release(holder)
+
+    def _is_unknown(self) -> bool:
+        """Until a server has billed a reply, no one can say how far its thinking goes past the limit."""
+        return not (self._billed or self.capabilities.embedded)
 
     def _worst(self, prompt: Prompt, limit: int) -> Usage:
         if not self._meter.capped:
@@ -136,6 +150,7 @@ class MeteredModel:
                 usage = self._priced(usage)
             if reply.caveat:
                 self.caveats[reply.caveat] = reply.finish != "broken"
+            self._billed = True
             self._meter.charge(holder, usage)
             charged[slot] = reply if usage is reply.usage else replace(reply, usage=usage)
         return charged

@@ -17,7 +17,7 @@ from ..journal.format import INITIAL_ID, Change, Exactness, Origin, Sample
 from ..journal.writer import Journal
 from ..loop.chains import Chains
 from ..loop.confirmation import Confirmation
-from ..loop.evaluation import Evaluation, gather_all
+from ..loop.evaluation import MAY_NOT_RECUR, Evaluation, gather_all
 from ..loop.faults import FaultCheck
 from ..loop.leaders import Leaders
 from ..loop.progress import Reporter
@@ -56,7 +56,9 @@ class Assembly:
         self._journal, self._files, self._host = journal, files, host
         self._spec = spec = journal.spec
         self._executors: list[Executor] = [build("executors", spec.executor, each) for each in evaluators]
-        self._evaluation = Evaluation(self._executors[0], journal, FaultCheck(self._check_files), Leaders(journal))
+        leaders = Leaders(journal)
+        self._faults = FaultCheck(self._check_files, leaders.samples())
+        self._evaluation = Evaluation(self._executors[0], journal, self._faults, leaders)
         self._make_strategy = partial(build, "strategies", spec.strategy)
         self._context = StrategyContext(
             batch=spec.search.batch,
@@ -80,7 +82,9 @@ class Assembly:
             changes = [*journal.changes, *filter(None, [change])]
             chains = self._chains(models, changes)
             monitor = Monitor(self._reporter.notice, search.samples, chains.requests, logprobs=self._needs.logprobs)
-            confirmation = Confirmation(self._evaluation, journal, next(iter(self._executors[1:]), None))
+            confirmation = Confirmation(
+                self._evaluation, journal, next(iter(self._executors[1:]), None), self._reporter.notice
+            )
             sampling = Sampling(self._agent, models, journal)
             journal.begin_writing()
             scheduler = Scheduler(journal, chains, sampling, self._evaluation, confirmation, self._reporter, monitor)
@@ -125,14 +129,18 @@ class Assembly:
         self._check_files()
         journal, problem = self._journal, self._spec.problem
         texts = [] if problem.initial is None else [problem.initial, *problem.more_initial]
-        if len(journal.starting_programs()) == len(texts):
+        if journal.status.stopped == "error":  # it may not have been mended
+            await self._faults.check_controls(self._evaluation.run)
+        recorded = {sample.id: sample.outcome for sample in journal.starting_programs()}
+        samples = [Sample(INITIAL_ID - n, None, None, None, None, 0.0, Proposal(t, "")) for n, t in enumerate(texts)]
+        if not (due := [each for each in samples if not (was := recorded.get(each.id)) or was.status in MAY_NOT_RECUR]):
             return
         journal.begin_writing()
-        samples = [Sample(INITIAL_ID - n, None, None, None, None, 0.0, Proposal(t, "")) for n, t in enumerate(texts)]
-        journal.add_samples(samples)
+        if not recorded:
+            journal.add_samples(samples)
         values = journal.meta("values", list[bytes | None])  # from an earlier run
         journal.set_meta("values", [])
-        for sample in await gather_all(starmap(self._evaluation.starting_program, zip_longest(samples, values))):
+        for sample in await gather_all(starmap(self._evaluation.starting_program, zip_longest(due, values))):
             if sample.outcome and sample.outcome.status == "denied":
                 raise InputError(f"the sandbox stopped the starting program: {sample.outcome.feedback}")
 

@@ -35,7 +35,8 @@ def best_of(run_dir: Path) -> list[Taken]:
         if not (best := journal.best()):
             raise InputError(f"--from {run_dir}: that run has no valid candidate")
         goal, chosen = journal.spec.problem.goal, [best]
-        ranked = sorted(journal.leaders(_CONSIDERED), key=lambda each: rank(goal, each.id, each.score or 0.0))
+        valid = [each for each in journal.leaders(_CONSIDERED) if each.score is not None]
+        ranked = sorted(valid, key=lambda each: rank(goal, each.id, each.score or 0.0))
         for same in alike, str.__eq__:
             for sample in ranked:
                 if len(chosen) < _TAKEN and not any(same(sample.text, each.text) for each in chosen):

@@ -140,3 +140,28 @@ def test_a_bad_holdout_is_refused_before_anything_is_spent(tmp_path):
     with pytest.raises(InputError, match=r"holdout\.matchs: unknown key"):
         run(tmp_path / "run", walk, HELD_OUT | {"holdout": {"matchs": ["1"]}})
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("strategy", ["archive", "one-plus-n"])
+def test_a_program_that_worked_only_once_is_no_parent(tmp_path, monkeypatch, strategy):
+    seen = []
+
+    async def evaluate(self, text):
+        seen.append(text)
+        if text == seen[0]:
+            return Outcome("crash") if seen.count(text) > 1 else Outcome("ok", 900)
+        return Outcome("ok", 1)
+
+    monkeypatch.setattr(NumberEvaluator, "evaluate", evaluate)
+    result = run(tmp_path, equal, NUMBERS, strategy=strategy, samples=40)
+    assert result.best.score == 1 and result.counts == {"ok": 39, "crash": 1}
+    assert not any(row["parent"] == 1 for row in dme_plugin.export(tmp_path))
+    assert dme_plugin.resume(tmp_path).best == result.best
+
+
+@pytest.mark.parametrize("strategy", ["archive", "one-plus-n"])
+def test_a_noisy_run_resumes_where_its_strategy_was(tmp_path, noisy, started, strategy):
+    run(tmp_path / "run", equal, started, strategy=strategy, samples=40)
+    dme_plugin.resume(tmp_path / "run", samples=64, hint="Go on.")
+    result = dme_plugin.resume(tmp_path / "run", samples=80)
+    assert [change.restart for change in result.changes] == [True, False]

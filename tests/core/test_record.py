@@ -252,7 +252,7 @@ def test_a_cap_allows_for_thinking_beyond_max_tokens(tmp_path):
     def script(parent, rng):
         return Reply("```\n1\n```", usage=Usage(10, 1000))
 
-    result = run(tmp_path, script, strategy="best-of-n", batch=1, concurrency=1, max_tokens=10, max_total_tokens=5000)
+    result = run(tmp_path, script, strategy="best-of-n", concurrency=40, max_tokens=10, max_total_tokens=5000)
     assert result.usage.completion_tokens == 4000
 
 
@@ -303,3 +303,48 @@ def test_metropolis_hastings_by_ask_and_tell_needs_no_parents():
         strategy.tell(strategy.ask(), [Candidate(str(number), float(number), -1.0, id=number)])
     request = strategy.ask()
     assert strategy.tell(request, [request.candidate]).state == 2
+
+
+def test_resuming_before_a_fault_is_mended_buys_nothing(tmp_path, monkeypatch):
+    broken, rng = [], Random(0)
+
+    def outcome(text):
+        return Outcome("error", feedback=f"no {rng.getrandbits(64):x}") if broken else Outcome("ok", 1, **EXACT)
+
+    evaluating(monkeypatch, outcome)
+    with pytest.raises(InputError, match="stopped working"):
+        run(tmp_path, walk, NUMBERS, observers=[At(16, lambda: broken.append(1))])
+    before = dme_plugin.show(tmp_path).counts
+    with pytest.raises(InputError, match="stopped working"):
+        dme_plugin.resume(tmp_path)
+    assert dme_plugin.show(tmp_path).counts == before == {"ok": 16, "pending": 8}
+
+
+def test_a_fault_while_the_best_is_measured_is_not_charged_to_it(tmp_path, monkeypatch):
+    broken = []
+    evaluating(monkeypatch, lambda text: Outcome("error") if broken else Outcome("ok", float(text)))
+    with pytest.raises(InputError, match="stopped working"):
+        run(tmp_path, plus_one, NUMBERS, batch=1, samples=20, observers=[At(20, lambda: broken.append(1))])
+    broken.clear()
+    assert dme_plugin.resume(tmp_path).best.score == 20
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_an_evaluator_that_seldom_succeeds_is_no_fault(tmp_path, monkeypatch, seed):
+    rng = Random(seed)
+    evaluating(monkeypatch, lambda text: Outcome("ok", float(rng.random() < 0.15)))
+    assert run(tmp_path, walk, NUMBERS, samples=120).stopped == "budget"
+
+
+def test_a_start_that_timed_out_is_tried_again_on_resuming(tmp_path, monkeypatch):
+    (tmp_path / "start.txt").write_text("500")
+    outcomes = [Outcome("timeout")]
+    evaluating(monkeypatch, lambda text: outcomes.pop() if outcomes else Outcome("ok", float(text), **EXACT))
+    assert run(tmp_path / "run", lambda *_: "1", NUMBERS | {"initial": tmp_path / "start.txt"}).best.score == 1
+    assert dme_plugin.resume(tmp_path / "run", samples=88).best.score == 500
+
+
+def test_a_run_whose_replies_all_break_stops_paying(tmp_path):
+    with pytest.raises(ModelError, match="broke off"):
+        run(tmp_path, lambda *_: Reply("", "broken", usage=Usage(9, 9), caveat="the stream broke"))
+    assert dme_plugin.show(tmp_path).samples == 16

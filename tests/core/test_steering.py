@@ -133,3 +133,23 @@ def test_a_problem_has_settings_for_some_strategies():
 
     assert [settings(), settings(strategy="archive"), settings(strategy="ttt-discover")] == [(4, 0), (1, 0), (1, 1)]
     assert settings(strategy="ttt-discover", warm_start=False) == (1, False)
+
+
+def test_another_model_does_not_inherit_a_price(tmp_path):
+    first = dme_plugin.run(NUMBERS, model="toy/a", price_input=1, price_output=1, samples=8, out=tmp_path)
+    with pytest.raises(InputError, match="price of toy/b is unknown"):
+        dme_plugin.resume(tmp_path, model="toy/b", samples=16, max_cost=1)
+    assert dme_plugin.resume(tmp_path, samples=16).usage.cost == pytest.approx(2 * first.usage.cost)
+
+
+def test_settings_for_another_strategy_do_not_stand_in_the_way_of_resuming(tmp_path):
+    (problem,) = files(
+        tmp_path, problem="prompt: One.\nevaluator: {kind: number}\nby_strategy: {archive: {delay: 0.001}}"
+    )
+    assert dme_plugin.resume(run(tmp_path / "run", walk, problem, samples=8).run_dir, samples=16).samples == 16
+    with pytest.raises(InputError, match="did you mean 'archive'"):
+        resolve(NUMBERS | {"by_strategy": {"archiv": {"batch": 1}}})
+
+
+def test_of_tied_starts_the_first_is_the_best(tmp_path):
+    assert run(tmp_path / "run", lambda *_: "1", NUMBERS | {"initial": files(tmp_path, a="1", b="1.0")}).best.id == 0

@@ -19,7 +19,7 @@ _log = logging.getLogger("dme_plugin")
 
 
 class _Member(NamedTuple):
-    rank: tuple[float, int]
+    rank: tuple[float, float]
     id: int
     timestamp: float
     text: str
@@ -100,7 +100,9 @@ class Exporter(Observer):
         """The first is always read afresh, as it may have been evaluated again."""
         times = {each.id: each.timestamp for each in members if each is members[0] or each.id not in self._programs}
         for sample in journal.samples(times, replies=False):
-            self._programs[sample.id] = program_of(sample, self._record, self._generations[sample.id], times[sample.id])
+            self._programs[sample.id] = program_of(
+                sample, self._record, self._generations.get(sample.id, 0), times[sample.id]
+            )
         self._programs = {member.id: self._programs[member.id] for member in members}
         return list(self._programs.values())
 
