@@ -17,24 +17,24 @@ _PATH_LIKE = re.compile(r"\S*(?:[/\\]\S*|\.\w+)")
 
 def paths(reply: str, hunks: Sequence[Hunk], tree: Tree, changes: Changes, start: int = 0) -> Iterator[str]:
     """Each hunk's file. One that names none goes on with the file before it."""
-    known = {*tree.files, *changes}
-    name = tree.changeable[0] if len({*tree.changeable, *changes}) == 1 else None
+    name = tree.changeable[0] if len({*tree.changeable[:2], *changes}) == 1 else None
     for number, hunk in enumerate(hunks, 1):
         *lines, opening = reply[start : hunk.span[0]].rstrip().split("\n")
         lines = [line.strip() for line in (*lines, opening.partition("<<<<<")[0])]
         line = next((line for line in reversed(lines) if line and not _BARE_FENCE.fullmatch(line)), "")[-2000:]
-        if not (name := _path_in(line, tree, known, creates=not hunk.search.strip()) or name):
+        if not (name := _path_in(line, tree, changes, creates=not hunk.search.strip()) or name):
             raise Rejected("bad_diff", f"Nothing was applied: block {number} has no file's path on the line before it.")
         start = hunk.span[1]
         yield name
 
 
-def _path_in(line: str, tree: Tree, known: set[str], creates: bool) -> str | None:
+def _path_in(line: str, tree: Tree, changes: Changes, creates: bool) -> str | None:
     whole = _bare(_LABEL.sub("", line))
-    if whole in known or _PATH_LIKE.fullmatch(whole):
+    if whole in tree.files or whole in changes or _PATH_LIKE.fullmatch(whole):
         return whole
     words = {_bare(word) for word in line.split()}
-    named = words & known or {word for word in words if _PATH_LIKE.fullmatch(word) and not tree.refusal(word)}
+    named = {word for word in words if word in tree.files or word in changes}
+    named = named or {word for word in words if _PATH_LIKE.fullmatch(word) and not tree.refusal(word)}
     if len(named) == 1 and not (creates and _PATH_LIKE.search(whole) and not tree.refusal(whole) and "`" not in whole):
         return named.pop()
     return whole if creates and not tree.refusal(whole) else None

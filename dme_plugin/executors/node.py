@@ -61,7 +61,9 @@ async def _evaluate(parcel: Parcel, text: str | None, start: bytes | None) -> An
     try:
         executor, installation = await _warmed(parcel)
         outcome = None if text is None else await executor.evaluate_from(text, start)
-        answer = Answer(outcome, installation.differences(executor.evaluator.files()))
+        evaluator = executor.evaluator
+        copied = evaluator.tree.paths if evaluator.tree else ()
+        answer = Answer(outcome, installation.differences(evaluator.files(), copied))
     except DMEError as error:
         # A plugin's own class of error may not survive pickling.
         kind = next(kind for kind in type(error).__mro__ if kind.__module__ == DMEError.__module__)

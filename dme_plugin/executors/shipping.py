@@ -34,12 +34,18 @@ class Installation:
     root: Path = Path("/")  # what the files' paths start from here
     _seen: dict[str, Any] = field(default_factory=dict, compare=False)  # a tree has too many files to sort each time
 
-    def differences(self, used: Iterable[Path]) -> Digests:
-        """The files that have changed, or that are `used` and were not shipped, by their paths at the origin."""
+    def differences(self, used: Iterable[Path], copied: Iterable[Path] = ()) -> Digests:
+        """The files that have changed, or that are `used` and were not shipped, by their paths at the origin.
+
+        A tree's files are `copied`, and checked as that is done.
+        """
         if (used := list(used)) != self._seen.get("used"):
             places = {path: _under(self.root, path) for path in self.digests}
             places |= {"/" / p.relative_to(self.root) if p.is_relative_to(self.root) else p: p for p in used}
-            expected = [(path, str(place), self.digests.get(path, b"")) for path, place in places.items()]
+            skipped = set(copied)
+            expected = [
+                (path, str(at), self.digests.get(path, b"")) for path, at in places.items() if at not in skipped
+            ]
             self._seen.update(used=used, expected=expected)
         return {path: now for path, place, then in self._seen["expected"] if (now := _digest_if_there(place)) != then}
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..seams.evaluator import Evaluator
 from ..spec import Problem, RunSpec
 
 _LARGE = 2**24  # bytes; a study's runs share a data set of gigabytes, which is hashed once
+_IN_TURN = 250  # of a tree's files at each check
 
 
 @cache
@@ -62,12 +64,19 @@ class ScoringFiles:
         self._names = {known.get(name, self._folder / name): name for name in digests}
         self._versions: dict[Path, object] = {}
         self._named: list[Path] = []
+        self._copied = {path for each in evaluators if each.tree for path in each.tree.paths}
+        self._turns = cycle(sorted(self._copied, key=str))
+        self._always: list[Path] | None = None  # the others, once all have been checked
 
     def changed(self) -> list[str]:
-        """Only a file that was touched is read."""
-        changed = []
-        for path, name in self._names.items():
-            if (version := _version(path)) != self._versions.get(path, ()):
+        """Only a file that was touched is read. A tree's take turns, as a copy never holds another version."""
+        changed, due = [], list(self._names) if self._always is None else [*self._always]
+        if self._always is None:
+            self._always = [path for path in due if path not in self._copied]
+        else:
+            due += islice(self._turns, min(_IN_TURN, len(self._copied)))
+        for path in due:
+            if (name := self._names.get(path)) and (version := _version(path)) != self._versions.get(path, ()):
                 if (_digest_now(path) if version else "") == self.digests[name]:
                     self._versions[path] = version
                 else:
@@ -84,7 +93,7 @@ class ScoringFiles:
             if path not in self._names:
                 self._names[path] = name = str(path.relative_to(self._folder) if self._folder in path.parents else path)
                 self.digests[name] = _digest_now(path) if path.exists() else ""
-        self._named = named
+        self._named, self._always = named, None
         return True
 
 

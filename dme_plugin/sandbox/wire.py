@@ -23,7 +23,7 @@ class Layout(NamedTuple):
     """A tree of which each job gets a private copy."""
 
     folder: str
-    files: dict[str, tuple[int, int, int]]  # the mode, size and time of each
+    files: dict[str, tuple[int, int, int, int]]  # the mode, size, time and checksum of each
     links: dict[str, str]
     folders: list[str]
     covered: str  # a regular expression for the names that may change

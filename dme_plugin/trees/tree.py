@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..errors import InputError
 from . import patches
+from .checksums import checksum_of
 from .patches import BadPatch
 from .patterns import compile_patterns
 
@@ -40,26 +41,36 @@ class Tree:
     ) -> None:
         self.folder, self.patterns = folder.resolve(), tuple(patterns)
         self.covered, self._fixed = compile_patterns(patterns), fixed
-        self.files: dict[str, tuple[int, int, int]] = {}  # the mode, size and time of each
+        self.files: dict[str, tuple[int, int, int, int]] = {}  # the mode, size, time and checksum of each
         self.links: dict[str, str] = {}
         self.folders: list[str] = []  # parents first
         self._left_out: set[str] = set()
-        self._survey({os.path.realpath(path) for path in hidden}, set(map(os.path.realpath, shared)), names)
+        try:
+            self._survey(set(map(os.path.realpath, hidden)), set(map(os.path.realpath, shared)), names)
+            self.files = {name: (*each[:3], checksum_of(f"{self.folder}/{name}")) for name, each in self.files.items()}
+        except OSError as error:
+            raise InputError(f"files: {error.filename}: {error.strerror}") from error
         self.paths = [self.folder / name for name in self.files]
         wanted = (name for name in self.files if self.covered.fullmatch(name) and name not in fixed)
-        self._sums = {name: zlib.crc32(text.encode()) for name in wanted if (text := self._text(name)) is not None}
-        self.changeable = sorted(self._sums)
+        self._changeable = {name for name in wanted if self.read(name) is not None}
+        self.changeable = sorted(self._changeable)
 
     def read(self, name: str) -> str | None:
         """A file's text at the start. None if there is no such file, or it is not UTF-8 text."""
-        text = self._text(name) if name in self.files else None
-        if name in self._sums and (text is None or zlib.crc32(text.encode()) != self._sums[name]):
-            raise InputError(f"{self.folder / name} has changed, and every candidate is a patch to it. Restore it")
-        return text
+        if name not in self.files or self.files[name][1] > _MAX_TEXT:
+            return None
+        data = None
+        with suppress(OSError):
+            data = (self.folder / name).read_bytes()
+        if data is None or zlib.crc32(data) != self.files[name][3]:
+            raise InputError(f"{self.folder / name} has changed or gone, and scores depend on it. Restore it")
+        with suppress(UnicodeDecodeError):
+            return None if b"\0" in data else data.decode()
+        return None
 
     def refusal(self, name: str) -> str:
         """Why a file may not be changed, added or deleted; nothing if it may."""
-        if name in self._sums:
+        if name in self._changeable:
             return ""
         parts = name[:1000].split("/")
         if len(name) > 1000 or not self.covered.fullmatch(name) or max(len(part.encode()) for part in parts) > 255:
@@ -112,12 +123,6 @@ class Tree:
             if any(str(parent) in changes for parent in Path(name).parents):
                 raise BadPatch(f"{name} would lie inside another file")
 
-    def _text(self, name: str) -> str | None:
-        with suppress(OSError, UnicodeDecodeError):
-            if self.files[name][1] <= _MAX_TEXT and b"\0" not in (data := (self.folder / name).read_bytes()):
-                return data.decode()
-        return None
-
     def _survey(self, hidden: set[str], shared: set[str], names: Collection[str] | None) -> None:
         waiting, size = [""], 0
         while waiting:
@@ -135,7 +140,7 @@ class Tree:
                     waiting.append(f"{name}/")
                 elif entry.is_file() and (self._is_input(name, entry) if names is None else name in names):
                     status = entry.stat()
-                    self.files[name] = stat.S_IMODE(status.st_mode), status.st_size, status.st_mtime_ns
+                    self.files[name] = stat.S_IMODE(status.st_mode), status.st_size, status.st_mtime_ns, 0
                     size += status.st_size
                 else:
                     self._left_out.add(name)

@@ -98,6 +98,20 @@ def test_candidates_spread_over_the_nodes_in_the_sandbox_without_our_keys(cluste
     until(lambda: not any(node.running(SANDBOX) for node in cluster.nodes))
 
 
+def test_a_tree_is_shipped_and_each_patch_gets_a_clean_copy(cluster, folder):
+    problem = "prompt: Go.\nfiles: [lib]\nevaluator: {kind: command, command: ./run.sh}\n"
+    write(folder, {"problem.yaml": problem, "run.sh": "#!/bin/sh\ncat link/n; echo 9 > lib/n", "lib/n": "1\n"})
+    (folder / "run.sh").chmod(0o755)
+    (folder / "link").symlink_to("lib")
+    remote = executor(folder)
+    patches = [remote.evaluator.tree.patch({"lib/n": f"{n}\n"}) for n in (2, 1, 3, 1, 1)]
+
+    async def work():
+        assert [each.score for each in await asyncio.gather(*map(remote.evaluate, patches))] == [2, 1, 3, 1, 1]
+
+    using(remote, then=work)
+
+
 def test_a_task_folder_is_shipped_without_its_dotfiles_while_another_run_shares_the_cluster(cluster, folder):
     evaluate = "import pathlib, sys\nfrom lib.maths import twice\n"
     evaluate += "print(twice(pathlib.Path(sys.argv[1]).read_text()) + int(open('data/offset.txt').read()))\n"

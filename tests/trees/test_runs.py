@@ -1,6 +1,7 @@
 import asyncio
 import shutil
 import sys
+import tempfile
 
 import pytest
 
@@ -74,18 +75,22 @@ VANDALS = [
     "cp -p pkg/b.py ../b; printf 'x = 7' > pkg/b.py; touch -r ../b pkg/b.py; echo 1 > inner; echo 1 > absolute",
     "mv pkg other; ln -s other pkg; rm inner; rmdir empty; mkfifo empty",
     "rm score.sh; mkdir score.sh; ln pkg/a.py pkg/z.py; chmod 0 pkg .",
+    "mv one three; mv two one; mv three two",
+    "python -c \"import mmap, os; m = mmap.mmap(os.open('pkg/b.py', os.O_RDWR), 0); m[4] += 1\"",
     "cd ..; mv tree gone; ln -s gone tree",
 ]
 
 
-@pytest.mark.parametrize("mode", ["auto", "none"])
-def test_nothing_that_a_job_does_reaches_the_original_or_the_next_job(folder, mode):
+@pytest.mark.parametrize(("mode", "scratch"), [("auto", None), ("none", None), ("auto", "/dev/shm")])
+def test_nothing_that_a_job_does_reaches_the_original_or_the_next_job(folder, mode, scratch, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", scratch)
+    write(folder, {"one/a": "1", "two/a": "2"})
     write(folder, {".git/HEAD": "", "env/pyvenv.cfg": "x", "run.log": "x"})
     (folder / "empty").mkdir()
     (folder / "inner").symlink_to("pkg/a.py")
     (folder / "absolute").symlink_to(folder / "pkg/a.py")
     before, tree = state(folder), Tree(folder, ["pkg/*.py"])
-    look = ["sh", "-c", "find . -printf '%p %y %m %l\n' | sort; cat pkg/* score.sh; stat -c %y pkg/*"]
+    look = ["sh", "-c", "find . -printf '%p %y %m %l\n' | sort; cat pkg/* */a score.sh; stat -c %y pkg/*"]
 
     async def main():
         async with Sandbox(mode=mode, tree=tree) as sandbox:
@@ -98,6 +103,29 @@ def test_nothing_that_a_job_does_reaches_the_original_or_the_next_job(folder, mo
 
     asyncio.run(main())
     assert state(folder) == before
+
+
+def test_a_copy_never_takes_in_an_edit_to_the_original(folder):
+    async def main():
+        async with Sandbox(tree=Tree(folder, ["pkg/*.py"])) as sandbox:
+            (folder / "pkg/data.bin").touch()
+            write(folder, {"score.sh": "edited"})
+            assert (await sandbox.run(["rm", "pkg/data.bin"])).status == "ok"
+            assert (await sandbox.run(["sh", "-c", "./score.sh && rm score.sh"])).stdout == "2\n"
+            with pytest.raises(InputError, match=r"score\.sh has changed"):
+                await sandbox.run(["true"])
+
+    asyncio.run(main())
+
+
+def test_an_edit_to_a_large_tree_stops_the_run(folder, model, tmp_path):
+    class Editor(dme_plugin.Observer):
+        def on_step(self, *_):
+            write(folder, {"data/599": "edited"})
+
+    write(folder, {f"data/{number}": "x" for number in range(600)})
+    with pytest.raises(InputError, match="data/599, which changed"):
+        dme_plugin.run(folder, out=tmp_path / "run", samples=8, observers=[Editor()], **model)
 
 
 def test_the_command_agent_works_in_the_whole_tree(folder, tmp_path):
@@ -131,6 +159,13 @@ def test_a_function_is_called_in_the_copy_and_not_in_an_installed_package(tmp_pa
     patch = Tree(write(tmp_path, files), ["src"]).patch({"src/yaml/__init__.py": "x = 2\n"})
     outcome = dme_plugin.evaluate(tmp_path, patch, function=function, preload=["yaml"])
     assert outcome.score == 106, outcome.feedback
+
+
+def test_a_warm_start_passes_from_the_start_to_its_children(folder, model, tmp_path):
+    evaluator = "{kind: function, function: go, verifier: 'builtins:abs', warm_start: true, preload: []}"
+    main = "from pkg.a import x\ndef go(start):\n    submit((start or 0) + x)\n"
+    write(folder, {"problem.yaml": f"files: [pkg]\nevaluator: {evaluator}", "pkg/main.py": main})
+    assert dme_plugin.run(folder, out=tmp_path / "run", samples=2, **model).best.score == 1 + 5 + 8
 
 
 def test_keys_and_the_scoring_script_are_out_of_reach(tmp_path):
