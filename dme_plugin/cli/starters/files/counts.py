@@ -1,6 +1,6 @@
 from words import words
 
 
-def commonest(text):
-    found = words(text)
+def commonest(text: str) -> str:
+    found: list[str] = words(text)
     return max(found, key=found.count)

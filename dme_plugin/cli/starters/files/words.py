@@ -1,5 +1,5 @@
-def words(text):
-    found, word = [], ""
+def words(text: str) -> list[str]:
+    found, word = list[str](), ""
     for character in text + " ":
         if character.isalpha():
             word += character.lower()
