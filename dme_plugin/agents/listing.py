@@ -14,7 +14,6 @@ from .answers import fence_for
 from .file_edits import plain
 
 _NAMES = 2_000  # characters for the names of the files that do not fit
-_TRIED = 200  # files that are read and found too long, before the listing counts as full
 
 
 def changes_of(tree: Tree, patch: str) -> Changes:
@@ -55,7 +54,7 @@ class Listing:
         words = {word.rstrip(".") for word in re.findall(r"[\w./-]+", mentions)}
 
         def in_order(names: list[str]) -> list[str]:
-            drawn = rng.sample(names, len(names))
+            drawn = sorted(names, key=lambda _: rng.random())
             return sorted(drawn, key=lambda n: (n not in words and n.rpartition("/")[2] not in words, n not in changes))
 
         own = dict(self._fitted(in_order(names), changes, self._size - self._reserved, rng))
@@ -69,8 +68,9 @@ class Listing:
         return "\n\n".join(parts)
 
     def _fitted(self, names: list[str], changes: Changes, room: int, rng: Random) -> Iterator[tuple[str, str]]:
-        misses = 0
         for name in names:
+            if name not in changes and name != names[0] and self._tree.files[name][1] + len(name) + 10 > room:
+                continue  # unread, as there may be thousands
             text = plain(changes.get(name) or "" if name in changes else self._tree.read(name) or "")
             shown = _shown(name, text)
             if len(shown) > room and name == names[0]:  # or else a long file would never have its turn
@@ -78,8 +78,6 @@ class Listing:
             if len(shown) <= room:
                 room -= len(shown)
                 yield name, shown
-            elif (misses := misses + 1) == _TRIED:
-                return
 
 
 def _by_name(shown: dict[str, str]) -> list[str]:
