@@ -42,21 +42,24 @@ def long_replies(out):
 
 
 def opening(browser, path):
-    """Seconds until the page is drawn and its list filled, the tab's CPU seconds, and seconds to show a sample."""
+    """Seconds until the page's list is filled, of the tab's CPU, to show a sample, and to search."""
     page = browser.new_page()
     tools = page.context.new_cdp_session(page)
     tools.send("Performance.enable")
     began = time.perf_counter()
     visit(page, path)
-    page.wait_for_selector("#list td:last-child:not(:empty)")
+    page.wait_for_selector("#list .preview:not(:empty)")
     page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
     opened = time.perf_counter()
     cpu = {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}["ProcessTime"]
-    page.evaluate("document.querySelector('#list tbody tr').click()")
+    page.evaluate("document.querySelector('#list .preview').click()")
     page.wait_for_selector("dialog[open]")
     clicked = time.perf_counter()
+    page.evaluate("location.hash = 'q=nowhere'")
+    page.wait_for_selector("#range:text('No sample')")
+    searched = time.perf_counter()
     page.close()
-    return opened - began, cpu, clicked - opened
+    return opened - began, cpu, clicked - opened, searched - clicked
 
 
 def measure(title, make, out):
@@ -69,16 +72,14 @@ def measure(title, make, out):
     samples = sum(1 for _ in dme_plugin.export(out))
     print(f"  written in {wall:.2f} s ({cpu:.2f} s of CPU, {cpu / (time.process_time() - began):.1f}x reading it all)")
     size, held = path.stat().st_size / 1e6, len(Page(path).samples())
-    print(
-        f"  {size:.2f} MB (target: under 10): {verdict(size, 10)}; holds the texts of {held:,} of {samples:,} samples"
-    )
+    print(f"  {size:.2f} MB (target: under 10): {verdict(size, 10)}; holds {held:,} of {samples:,} candidates")
     if not CHROMIUM:
         print("  not opened: no chromium on PATH")
         return
     with chromium() as browser:
-        opened, cpu, clicked = map(median, zip(*(opening(browser, path) for _ in range(3)), strict=True))
+        opened, cpu, clicked, searched = map(median, zip(*(opening(browser, path) for _ in range(3)), strict=True))
     print(f"  opens in {opened:.2f} s (median of 3; target: under 2): {verdict(opened, 2)}")
-    print(f"  the tab took {cpu:.2f} s of CPU; a clicked sample shows in {clicked:.2f} s")
+    print(f"  the tab took {cpu:.2f} s of CPU; a clicked sample shows in {clicked:.2f} s, a search in {searched:.2f} s")
 
 
 def step_function():

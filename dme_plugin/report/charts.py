@@ -27,6 +27,7 @@ class Chart(NamedTuple):
     title: str
     svg: Markup
     caption: str
+    samples: Sequence[int] = ()  # that its dots open
 
 
 def progress_chart(history: History) -> Chart | None:
@@ -52,15 +53,15 @@ def progress_chart(history: History) -> Chart | None:
     _dots(axes, records, scores, s=22, color=BLUE, zorder=3)
     _set_window(axes, history, low, high)
     _mark_changes(axes, history)
-    caption = "Click a dot to open its sample."
+    caption = "A dot opens its sample."
     if history.result.best and history.result.best.interval:
         caption += " Dots beyond the line were not confirmed: they may be luck."
-        axes.vlines(last, *map(bounded, history.result.best.interval), color=BLUE, linewidth=1.8)
+        axes.plot([last, last], list(map(bounded, history.result.best.interval)), color=BLUE, linewidth=1.8)
     if len(dots) < len(inside):
         caption += " Overlapping dots are merged."
     if hidden := len(ids) - len(inside):
         caption += f" Far worse scores are off the scale: {hidden:,} of them."
-    return Chart("Best score so far", inline_svg(figure), caption)
+    return Chart("Best score so far", inline_svg(figure), caption, [*records[::-1], *ids[dots].tolist()])
 
 
 def diagnostic_charts(history: History) -> list[Chart]:

@@ -10,10 +10,10 @@ from functools import cached_property
 from msgspec import Struct
 
 from ..journal.best import records
-from ..journal.format import INITIAL_ID, Evaluation
+from ..journal.format import INITIAL_ID, Asked, Evaluation, Told
 from ..journal.outline import OutlineReader, Row
 from ..journal.result import Result, summarize
-from ..seams.strategy import SIGN, Selection
+from ..seams.strategy import SIGN, Selection, Weight
 from ..spec import RunSpec
 
 _LARGEST = 1e150  # keeps differences and sums of scores finite
@@ -47,6 +47,9 @@ class History:
     choices: list[Choice]
     weighed: int  # the steps with at least one weighted child
     later: list[Evaluation]
+    moves: dict[int | None, str]  # by request
+    restarts: list[int]  # the first request of each new set of chains
+    weights: dict[int, Weight]
 
     @property
     def sign(self) -> int:
@@ -96,18 +99,27 @@ class History:
             number = self.entries[number].parent
         return line[::-1]
 
-    def by_model(self) -> list[tuple[str, int, int, int, float | None]]:
-        """Each model's samples, valid samples, records and best score."""
-        groups: dict[str, list[Row]] = {}
-        for entry in self.finished:
-            groups.setdefault(entry.model or "", []).append(entry)
-        record_counts = Counter(self.entries[number].model for number in self.records if number > INITIAL_ID)
-        pick = max if self.sign > 0 else min
-        return [
-            (model, len(group), len(scores), record_counts[model], pick(scores, default=None))
-            for model, group in groups.items()
-            for scores in [[entry.score for entry in group if entry.score is not None]]
-        ]
+    @cached_property
+    def rerun(self) -> set[int]:
+        """The first samples with the texts that were run again from their own values."""
+        return {self.entries[each.sample].twin for each in self.later if each.purpose == "continuation"}
+
+    def own_score(self, row: Row) -> float | None:
+        """Without what reruns added."""
+        return row.first_score if row.twin in self.rerun else row.score
+
+    @cached_property
+    def gains(self) -> dict[int, tuple[float | None, float]]:
+        """By how much each record raised the best: by itself (None if it took reruns), and in all."""
+        gains: dict[int, tuple[float | None, float]] = {}
+        before = None
+        for number in self.records:
+            score = self.own_score(self.entries[number])
+            own = self.merits[number] if score is None else bounded(self.sign * score)
+            base = own if before is None else before
+            gains[number] = (own - base if before is None or own > base else None), self.merits[number] - base
+            before = self.merits[number]
+        return gains
 
 
 def bounded(value: float) -> float:
@@ -120,20 +132,26 @@ def read_history(journal: OutlineReader) -> History:
     merits = {number: bounded(sign * entry.score) for number, entry in entries.items() if entry.score is not None}
     states: dict[tuple[int, int], list[tuple[int, int]]] = {}
     restarts = sorted({change.request for change in journal.changes if change.restart})
-    choices, weighed = [], 0
-    for asked, told in journal.steps():
-        if not (selection := told.selection):
+    choices, weighed, weights = [], 0, dict[int, Weight]()
+    moves, requests = dict[int | None, str](), dict[int, Asked]()
+    for event in journal.events():
+        if not isinstance(event, Told):
+            requests[event.request] = event
+            if event.move:
+                moves[event.request] = event.move
+            continue
+        if not (asked := requests.pop(event.request, None)) or not (selection := event.selection):
             continue
         if selection.state in merits:
             last = asked.first + (asked.n - 1) * spec.search.chains
             states.setdefault((bisect_right(restarts, asked.request), asked.chain), []).append((last, selection.state))
         weighed += bool(selection.weights)
+        weights |= {weight.id: weight for weight in selection.weights}
         if len(selection.weights) > 1 and all(weight.id in merits for weight in selection.weights):
             choices.append(_choice(asked.first, selection, merits))
     choices.sort(key=lambda choice: choice.at)
-    return History(
-        spec, summarize(journal), entries, merits, states, choices, weighed, list(journal.later_evaluations())
-    )
+    later = list(journal.later_evaluations())
+    return History(spec, summarize(journal), entries, merits, states, choices, weighed, later, moves, restarts, weights)
 
 
 def _choice(at: int, selection: Selection, merits: Mapping[int, float]) -> Choice:

@@ -2,24 +2,27 @@
 
 import base64
 import hashlib
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from .archive import clip
-from .settings import model_name
+from ..journal.stops import describe_stop
+from .packing import clip
+from .settings import label, model_name, without_places
 
+FILE_NAME = "report.html"
 RELOAD_SECONDS = 5
-_SCRIPTS = "diff", "changes", "page"
+_SCRIPTS = "dom", "archive", "view", "diff", "changes", "list", "sample", "scatter", "live", "page"
 
 
-def render(template: str, *, watching: bool, **values: object) -> bytes:
-    written = datetime.now().astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
+def render(template: str, *, next_in: float, **values: object) -> bytes:
+    """`next_in` is the seconds until the page is written again, or 0."""
     page = _environment().get_template(template)
-    return page.render(reload=RELOAD_SECONDS * watching, written=written, **values).encode(errors="replace")
+    timing = {"reload": RELOAD_SECONDS * bool(next_in), "next_in": round(next_in), "now": datetime.now().astimezone()}
+    return page.render(timing | values).encode(errors="replace")
 
 
 @cache
@@ -36,7 +39,9 @@ def _environment() -> Environment:
     )
     environment.globals.update(style=Markup(style), script=Markup(script), policy=policy)
     environment.filters.update(clip=clip, count="{:,}".format, share=_share, number=_number, duration=_duration)
-    environment.filters.update(dollars=_dollars, interval=_interval, model=model_name)
+    environment.filters.update(
+        dollars=_dollars, interval=_interval, model=model_name, label=label, stop=describe_stop, private=without_places
+    )
     return environment
 
 
@@ -44,7 +49,7 @@ def _digest(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
-def _share(part: int, whole: int) -> str:
+def _share(part: float, whole: float) -> str:
     if 0 < part < whole and not 0.01 <= part / whole <= 0.99:
         return "<1%" if 2 * part < whole else ">99%"
     return f"{part / whole:.0%}" if whole else "–"
@@ -65,4 +70,7 @@ def _dollars(cost: float) -> str:
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
+    if seconds < 60:
+        return f"{seconds:.{1 if seconds >= 1 else 2}f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60:,} h {minutes % 60} min"

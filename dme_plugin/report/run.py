@@ -1,15 +1,19 @@
 """A run's page."""
 
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from statistics import fmean, median
 
 from ..journal.outline import OutlineReader
+from . import tallies
 from .advice import advise
-from .archive import Archive, pack_samples
+from .archive import Archive, by_priority, pack_samples
 from .charts import REFERENCE_COLOURS, diagnostic_charts, progress_chart
 from .exhibit import draw_best
+from .failures import failures, meanings
 from .history import History, read_history
+from .index import pack_index
 from .lineage import trace_lineage
 from .page import render
 from .settings import revision, shown_settings
@@ -18,18 +22,24 @@ from .svg import house_style
 MOST_BYTES = 9_800_000
 
 
-def run_page(run_dir: Path, *, watching: bool) -> bytes:
+def run_page(run_dir: Path, *, next_in: float = 0) -> bytes:
     with OutlineReader(run_dir) as journal:
         history = read_history(journal)
         best = journal.sample(history.result.best.id) if history.result.best else None
         with house_style():
             progress, charts = progress_chart(history), diagnostic_charts(history)
-        lineage = trace_lineage(history)
-        compared = [n for step in lineage for n in (step.entry.id, step.entry.parent) if n in history.entries]
+        lineage, failed = trace_lineage(history), failures(history)
+        groups = by_priority(
+            history,
+            [history.examples[each.status] for each in failed] + [c.samples[0] for each in failed for c in each.causes],
+            [n for step in lineage for n in (step.entry.id, step.entry.parent) if n in history.entries]
+            + list(progress.samples if progress else ()),
+        )
+        listed = sorted(chain.from_iterable(groups))
         page = partial(
             render,
             "run.jinja",
-            watching=watching,
+            next_in=next_in,
             history=history,
             progress=progress,
             reference_colours=REFERENCE_COLOURS,
@@ -38,10 +48,18 @@ def run_page(run_dir: Path, *, watching: bool) -> bytes:
             advice=advise(history),
             weights=_weights(history),
             lineage=lineage,
+            failures=failed,
+            meanings=meanings(history),
+            spending=tallies.by_outcome(history),
+            moves=tallies.by_move(history),
+            models=tallies.by_model(history),
+            reruns=tallies.RERUNS,
             settings=shown_settings(history.spec),
             revisions=list(map(revision, history.result.changes)),
+            listed=len(listed),
+            index=pack_index(history, failed, listed, next((each.suffix for each in run_dir.glob("best.*")), ".txt")),
         )
-        return page(archive=pack_samples(journal, history, compared, MOST_BYTES - len(page(archive=Archive()))))
+        return page(archive=pack_samples(journal, history, groups, MOST_BYTES - len(page(archive=Archive()))))
 
 
 def _weights(history: History) -> dict[str, float] | None:

@@ -10,6 +10,19 @@ from ..spec import DEFAULT_MAX_TOKENS, RunSpec
 
 _TEXTS = ("hint", "prompt")
 _MODELS = ("model", "scorer", "meta_model")
+_LABELS = {
+    "max_tokens": "Token limit of a reply",
+    "max_total_tokens": "Token limit of the run",
+    "max_cost": "Cost limit, dollars",
+    "max_time": "Time limit, seconds",
+    "max_length": "Length limit, characters",
+    "evaluator.timeout": "Time limit of an evaluation",
+    "evaluator.memory": "Memory limit",
+    "samples": "Budget, samples",
+    "top_p": "Top-p",
+    "confirm": "Confirm under noise",
+}
+_PLACES = re.compile(r"\bhttps?://[^\s`'\")]+|(?<![\w/.<…])~?(?:/[\w.@+-]+)+(?=/[\w.@+-])")
 _FOLDERS = re.compile(r"(^|, )(manual/|[\w-]+/(?=[/~.]))[^,]*/(?=[^/,])")
 
 
@@ -23,6 +36,14 @@ class Revision(NamedTuple):
 def model_name(name: str) -> str:
     """Of a model in a folder, only the folder's own name."""
     return _FOLDERS.sub(r"\1\2…/", name)
+
+
+def without_places(notice: str) -> str:
+    return _PLACES.sub("…", notice)
+
+
+def label(setting: str) -> str:
+    return _LABELS.get(setting) or re.sub(r"[._]", " ", setting).capitalize()
 
 
 def shown_settings(spec: RunSpec) -> dict[str, object]:

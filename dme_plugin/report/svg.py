@@ -17,6 +17,8 @@ _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "dme",
     "text.parse_math": False,  # a dollar sign in a label is a dollar sign
+    "figure.facecolor": "none",
+    "axes.facecolor": "none",
     "font.size": 9.5,
     "figure.figsize": (5.2, 3.9),
     "figure.constrained_layout.use": True,

@@ -9,12 +9,14 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from .results import StudyResults
+from .results import ProblemResults, StudyResults
 from .standings import Standing
 from .statistics import Estimate
 
+_SIZE = 7.5, 4.2
+_LEGEND_LETTERS = 64  # across the narrowest figure
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
-_MOST_PANELS = 24
+MOST_PANELS = 24
 _MOST_BANDS = 5  # with more, the bands hide one another; the tables have every interval
 
 
@@ -31,7 +33,7 @@ def figures(results: StudyResults) -> dict[str, Figure]:
 
 
 def success_figure(results: StudyResults) -> Figure | None:
-    if not (results.standings and results.standings[0].success):
+    if not any(row.success and row.success.value for row in results.standings):
         return None
     figure, axes = _by_budget(results, "success", "Success by budget", "runs that reached the target")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -42,30 +44,38 @@ def success_figure(results: StudyResults) -> Figure | None:
 
 def best_figure(results: StudyResults) -> Figure | None:
     """One panel if the problems share a scale, and otherwise one for each."""
-    if not results.standings:
+    if not any(row.valid for row in results.standings):
         return None
     if results.standings[0].best:
+        if all(row.best and row.best.value is None for row in results.standings):
+            return None
         first = results.problems[0]
         score = "mean best accuracy" if first.accuracy else f"mean best score ({_better(first.goal)})"
         figure, axes = _by_budget(results, "best", "Best score by budget", score)
         _skip_early_scores(axes)
         return figure
-    problems = results.problems[:_MOST_PANELS]
+    problems = results.problems[:MOST_PANELS]
     columns = min(3, len(problems))
     lines = math.ceil(len(problems) / columns)
-    figure = Figure((3.6 * columns + 1.6, 2.7 * lines + 0.6), layout="constrained")
+    figure = Figure((3.6 * columns, 2.7 * lines + 0.6), layout="constrained")
     for index, problem in enumerate(problems, 1):
-        axes = figure.add_subplot(lines, columns, index)
-        _draw(axes, [budget for budget in results.budgets if budget <= problem.budget], problem.standings, "best")
-        _skip_early_scores(axes)
-        axes.set_title(f"{problem.problem} ({_better(problem.goal)})", fontsize=9)
+        _panel(figure.add_subplot(lines, columns, index), results, problem)
     some = f", on the first {len(problems)} problems" if len(problems) < len(results.problems) else ""
     figure.suptitle(f"Mean best score by budget, once every run has one{some}")
     return _finish(figure)
 
 
+def problem_figure(results: StudyResults, problem: ProblemResults) -> Figure | None:
+    """One panel of `best_figure`, alone."""
+    if all(row.best and row.best.value is None for row in problem.standings):
+        return None
+    figure = Figure(_SIZE, layout="constrained")
+    _panel(figure.add_subplot(ylabel="mean best score"), results, problem)
+    return _finish(figure)
+
+
 def rank_figure(results: StudyResults) -> Figure | None:
-    if len(results.standings) < 2:
+    if not results.lead:
         return None
     figure, axes = _by_budget(results, "rank", "Average rank by budget", "rank (1 is best)")
     axes.set_ylim(len(results.standings) + 0.1, 0.9)
@@ -74,7 +84,7 @@ def rank_figure(results: StudyResults) -> Figure | None:
 
 
 def improvement_figure(results: StudyResults) -> Figure | None:
-    if len(results.standings) < 2:
+    if not results.lead:
         return None
     title = f"Probability of improvement over {results.baseline}"
     figure, axes = _by_budget(results, "improvement", title, "P(better) + P(tie) / 2")
@@ -97,12 +107,18 @@ def time_figure(results: StudyResults) -> Figure | None:
     return _literal(figure)
 
 
+def _panel(axes: Axes, results: StudyResults, problem: ProblemResults) -> None:
+    _draw(axes, [budget for budget in results.budgets if budget <= problem.budget], problem.standings, "best")
+    _skip_early_scores(axes)
+    axes.set_title(f"{problem.problem} ({_better(problem.goal)})", fontsize=9)
+
+
 def _better(goal: str) -> str:
     return f"{'higher' if goal == 'maximize' else 'lower'} is better"
 
 
 def _by_budget(results: StudyResults, measure: str, title: str, label: str) -> tuple[Figure, Axes]:
-    figure = Figure((7.5, 4.2), layout="constrained")
+    figure = Figure(_SIZE, layout="constrained")
     axes = figure.add_subplot(title=title, ylabel=label)
     _draw(axes, results.budgets, results.standings, measure)
     return _finish(figure), axes
@@ -117,7 +133,7 @@ def _draw(axes: Axes, budgets: Sequence[int], rows: Sequence[Standing], measure:
         colour, dashes = f"C{index % 10}", _DASHES[index // 10 % len(_DASHES)]
         axes.plot(budgets, value, color=colour, linestyle=dashes, label=row.strategy, marker="o", markevery=[-1], ms=4)
         if len(rows) <= _MOST_BANDS and np.isfinite(low).any():
-            axes.fill_between(budgets, low, high, color=colour, alpha=0.13, linewidth=0)
+            axes.fill_between(budgets, low, high, color=colour, alpha=0.1, linewidth=0)
     axes.set(xlabel="samples", xlim=(0, 1.02 * budgets[-1]))
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
@@ -137,7 +153,12 @@ def _skip_early_scores(axes: Axes) -> None:
 
 def _finish(figure: Figure) -> Figure:
     lines = list(figure.axes[0].lines)
-    legend = figure.legend(lines, ["label"] * len(lines), loc="outside right center", frameon=False, title_fontsize=8)
+    longest = max(len(str(line.get_label())) for line in lines)
+    columns = max(min(_LEGEND_LETTERS // (longest + 9), len(lines)), 1)
+    figure.set_figheight(figure.get_figheight() + 0.25 * math.ceil(len(lines) / columns))
+    legend = figure.legend(
+        lines, ["label"] * len(lines), loc="outside lower center", ncols=columns, frameon=False, title_fontsize=8
+    )
     if any(axes.collections for axes in figure.axes):
         legend.set_title("with 95% intervals")
     for text, line in zip(legend.get_texts(), lines, strict=True):

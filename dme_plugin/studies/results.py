@@ -8,10 +8,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from ..errors import InputError, suggest
+from ..journal.stops import describe_stop
 from ..seams.strategy import SIGN, Goal
 from .folder import Key, Manifest, ProblemPlan, Record, notice_kind, read_manifest, read_records, run_path
 from .grid import Grid, budget_of
-from .standings import Standing, standings
+from .standings import Lead, Standing, lead, standings
 
 
 class Run(Struct, frozen=True):
@@ -52,6 +53,7 @@ class StudyResults(Struct, frozen=True):
     problems: list[ProblemResults]
     runs: list[Run]
     notes: list[str]
+    lead: Lead | None  # None with one strategy, or nothing valid
 
 
 def load_study(folder: str | PathLike[str], baseline: str | None = None) -> StudyResults:
@@ -65,6 +67,7 @@ def load_study(folder: str | PathLike[str], baseline: str | None = None) -> Stud
         raise InputError(f"baseline: '{baseline}' is not a strategy's label; {suggest(baseline, manifest.strategies)}")
     if finished and baseline not in grid.strategies:
         baseline = grid.strategies[0]
+    overall = standings(grid, grid.problems, baseline, whole=True) if grid.problems else []
     return StudyResults(
         manifest.name,
         manifest.description,
@@ -74,7 +77,7 @@ def load_study(folder: str | PathLike[str], baseline: str | None = None) -> Stud
         len(planned),
         len(finished),
         [int(budget) for budget in grid.budgets],
-        standings(grid, grid.problems, baseline, whole=True) if grid.problems else [],
+        overall,
         [
             ProblemResults(
                 p.label, p.goal, p.target, p.accuracy, budget_of(p), standings(grid, [p], baseline, whole=False)
@@ -83,6 +86,7 @@ def load_study(folder: str | PathLike[str], baseline: str | None = None) -> Stud
         ],
         [_run(key, record, plans[key.problem], key in finished) for key, record in records.items()],
         _notes(manifest, grid, finished) + _notices(finished.values()),
+        lead(grid, overall),
     )
 
 
@@ -107,7 +111,7 @@ def _notes(manifest: Manifest, grid: Grid, finished: dict[Key, Record]) -> list[
     if any(problem.target is not None and not problem.accuracy for problem in grid.problems):
         notes.append("A run stops at its target, so a score beyond it counts as the target. runs.csv has the scores.")
     if early := Counter(record.stopped for record in finished.values() if record.stopped not in ("budget", "target")):
-        why = ", ".join(f"{reason} {count:,}" for reason, count in early.items())
+        why = ", ".join(f"{describe_stop(reason or '')}: {count:,}" for reason, count in early.items())
         notes.append(f"Some runs ended short of their budget ({why}). They count with the best that they had found.")
     if manifest.parallel > 1:
         notes.append(

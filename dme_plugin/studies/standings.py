@@ -28,6 +28,7 @@ class Versus(Struct, frozen=True):
     baseline_samples: Estimate | None  # what the baseline itself needed, as it may have stalled early
     matched: Matched
     verdict: Verdict
+    untied: int  # pairs of runs whose best scores differ
 
 
 class Curves(Struct, frozen=True):
@@ -54,6 +55,12 @@ class Standing(Struct, frozen=True):
     curves: Curves | None
 
 
+class Lead(Struct, frozen=True):
+    strategy: str
+    close: list[str]  # those that it does not beat beyond noise
+    tied: list[str]  # those of them that it ties in every run
+
+
 def standings(grid: Grid, problems: Sequence[ProblemPlan], baseline: str, *, whole: bool) -> list[Standing]:
     """A single problem skips what is slow: the bootstrap, and curves unless its scale is its own."""
     cells = {label: grid.cells(label, problems) for label in grid.strategies}
@@ -67,13 +74,31 @@ def standings(grid: Grid, problems: Sequence[ProblemPlan], baseline: str, *, who
         curves = Curves(
             _success(own, problems, grid.budgets[points]),
             _means(sign * scores, weights, problems[0].accuracy) if sign else [],
-            mean_interval(ranks, weights)[0].tolist(),
+            statistics.student(ranks, weights)[0].tolist(),
             [_improvement(own, rival, point) for point in points] if rival and curved else [],
         )
         versus = _versus(own, rival, problems, sign, whole) if rival else None
         standing = _standing(label, own, curves, versus)
         rows.append(standing if curved else replace(standing, curves=None))
     return rows
+
+
+def lead(grid: Grid, rows: Sequence[Standing]) -> Lead | None:
+    """The leader has the best mean score or, where there is none, the best mean rank."""
+    if len(rows) < 2 or not any(row.valid for row in rows):
+        return None
+    sign = SIGN[grid.problems[0].goal] if one_scale(grid.problems) else None
+    means = [row.best.value for row in rows if row.best and row.best.value is not None]
+    merits = [sign * mean for mean in means] if sign and len(means) == len(rows) else [-row.rank for row in rows]
+    leader = rows[merits.index(max(merits))].strategy
+    own = grid.cells(leader, grid.problems)
+    others = {
+        row.strategy: _versus(own, grid.cells(row.strategy, grid.problems), grid.problems, sign, whole=False)
+        for row in rows
+        if row.strategy != leader
+    }
+    close = [label for label, versus in others.items() if versus.verdict != "better"]
+    return Lead(leader, close, [label for label in close if not others[label].untied])
 
 
 def one_scale(problems: Sequence[ProblemPlan]) -> bool:
@@ -96,7 +121,7 @@ def _success(cells: Sequence[Cell], problems: Sequence[ProblemPlan], budgets: Fl
     if not hits:
         return []
     successes = [(times[:, None] <= budgets).sum(0) for times in hits]
-    return list(map(estimate, *statistics.mover(successes, [[len(times)] for times in hits])))
+    return list(map(estimate, *statistics.mean_rate(successes, [[len(times)] for times in hits])))
 
 
 def _means(scores: Floats, weights: Floats, accuracy: bool) -> list[Estimate]:
@@ -116,18 +141,25 @@ def _versus(
     weights = equal_weights(own)
     pairs = [(ours.best[:, -1], theirs.best[:, -1]) for ours, theirs in zip(own, rival, strict=True)]
     ours, theirs = np.concatenate(pairs, axis=1)
+    untied = int((statistics.wins(ours, theirs) != 0.5).sum())
     chance = _improvement(own, rival, -1)
     low, high = statistics.improvement_interval(chance, pairs, weights)
+    if untied < FEWEST_UNTIED:  # so that no interval claims what the verdict cannot
+        low, high = np.minimum(low, 0.5), np.maximum(high, 0.5)
     difference, least, most = None, low - 0.5, high - 0.5
     if sign and np.isfinite([ours, theirs]).all():
-        difference = estimate(*mean_interval(sign * (ours - theirs), weights))
-        _, least, most = map(float, mean_interval(ours - theirs, weights))
+        mean, least, most = map(float, mean_interval(ours - theirs, weights))
+        if untied < FEWEST_UNTIED:
+            least, most = np.minimum(least, 0), np.maximum(most, 0)
+        difference = estimate(sign * mean, *sorted([sign * least, sign * most]))
+        if np.isnan(least):  # every pair differs alike
+            least = most = mean
     verdict: Verdict = "within noise"
-    if (statistics.wins(ours, theirs) != 0.5).sum() >= FEWEST_UNTIED:
+    if untied >= FEWEST_UNTIED:
         verdict = "better" if least > 0 else "worse" if most < 0 else verdict
     matched = _measure(rival, problems)
     needed, baseline_needed = (_match(cells, rival, matched) if whole else None for cells in (own, rival))
-    return Versus(difference, estimate(chance, low, high), needed, baseline_needed, matched, verdict)
+    return Versus(difference, estimate(chance, low, high), needed, baseline_needed, matched, verdict, untied)
 
 
 def _measure(rival: Sequence[Cell], problems: Sequence[ProblemPlan]) -> Matched:

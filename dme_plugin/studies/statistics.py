@@ -12,6 +12,8 @@ Floats = NDArray[np.floating[Any]]
 
 Z = 1.96
 RESAMPLES = 1000
+FEWEST_RESAMPLED = 10  # a bootstrap of fewer runs is too narrow
+_MOST_WORTH = 2  # trials to a pair of runs: a variance that claims more is likelier to be luck
 
 
 class Estimate(Struct, frozen=True):
@@ -33,22 +35,39 @@ def wilson(successes: ArrayLike, runs: ArrayLike) -> tuple[Floats, Floats]:
     return np.clip((centre - half) / (1 + Z**2 / n), 0, p), np.clip((centre + half) / (1 + Z**2 / n), p, 1)
 
 
-def mover(successes: ArrayLike, runs: ArrayLike) -> tuple[Floats, Floats, Floats]:
-    """The mean rate over problems (the first axis) and its limits, from their Wilson limits."""
-    rates = np.asarray(successes, float) / np.asarray(runs, float)
-    low, high = wilson(successes, runs)
-    mean, count = rates.mean(0), len(rates)
-    return mean, mean - np.linalg.norm(rates - low, axis=0) / count, mean + np.linalg.norm(high - rates, axis=0) / count
+def mean_rate(successes: ArrayLike, runs: ArrayLike) -> tuple[Floats, Floats, Floats]:
+    """The mean rate over problems (the first axis), with Wilson's interval for as many runs as it is worth.
+
+    Problems that differ make the mean vary less than this allows for, never more.
+    """
+    counts = np.asarray(runs, float)
+    mean, effective = (np.asarray(successes, float) / counts).mean(0), len(counts) ** 2 / (1 / counts).sum(0)
+    return mean, *wilson(mean * effective, effective)
 
 
-def mean_interval(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """The weighted mean over the first axis, with Student's interval."""
+def student(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The weighted mean over the first axis, and half the width of Student's interval."""
     count, weights = len(values), weights / weights.sum()
     mean = values[0] + weights @ (values - values[0])  # so that equal values give exactly that value
     if count < 2:
-        return mean, mean * np.nan, mean * np.nan
-    half = stdtrit(count - 1, 0.975) * np.sqrt(weights**2 @ (values - mean) ** 2 * count / (count - 1))
-    return mean, mean - half, mean + half
+        return mean, mean * np.nan
+    return mean, stdtrit(count - 1, 0.975) * np.sqrt(weights**2 @ (values - mean) ** 2 * count / (count - 1))
+
+
+def mean_interval(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
+    """The weighted mean over the first axis and its limits, which are unknown if all values agree.
+
+    Best scores are skewed, and Student's interval is then too short on the long side. So each limit also allows for
+    one more run like the most extreme on its side.
+    """
+    mean, half = student(values, weights)
+    (lower, below), (upper, above) = (
+        student(np.concatenate([values, extreme]), np.append(weights, weights.mean()))
+        for extreme in (values.min(0, keepdims=True), values.max(0, keepdims=True))
+    )
+    limits = np.minimum(mean - half, lower - below), np.maximum(mean + half, upper + above)
+    low, high = np.where(np.ptp(values, axis=0) > 0, limits, np.nan)
+    return mean, low, high
 
 
 def tolerance(scores: Floats) -> Floats:
@@ -85,13 +104,16 @@ def probability_of_improvement(pool: Floats, baseline: Floats, drawn: int = 1, b
 
 
 def improvement_interval(chance: float, pairs: Sequence[tuple[Floats, Floats]], weights: Floats) -> tuple[float, float]:
-    """DeLong's interval, in which each pair of runs is scored against the other side's runs on its problem."""
+    """Wilson's interval at DeLong's variance, in which each run is scored against the other side's on its problem."""
     shares = [(1 - beaten(ours, theirs), beaten(theirs, ours)) for ours, theirs in pairs]
-    centre, _, high = mean_interval(np.concatenate([a + b - a.mean() for a, b in shares]), weights)
-    if (half := float(high - centre)) < 1e-12:  # a few runs that all agree do not make it certain
-        limits = wilson(min(max(chance, 0), 1) * len(weights), len(weights))
-        return float(limits[0]), float(limits[1])
-    return float(np.maximum(chance - half, 0)), float(np.minimum(chance + half, 1))
+    half = float(student(np.concatenate([a + b - a.mean() for a, b in shares]), weights)[1])
+    if np.isnan(half):
+        return half, half
+    chance, runs = min(max(chance, 0), 1), float(len(weights))
+    if half > 1e-12 and 0 < chance < 1:  # a few runs that all agree do not make it certain
+        runs = min(chance * (1 - chance) * (Z / half) ** 2, _MOST_WORTH * runs)
+    low, high = wilson(chance * runs, runs)
+    return float(low), float(high)
 
 
 class Steps(NamedTuple):
@@ -112,7 +134,7 @@ def samples_to_match(steps: Steps, levels: Floats, weights: Floats) -> Estimate:
         return float(samples[np.searchsorted(means, counted @ levels * (1 - 1e-9))])
 
     rng, count = np.random.default_rng(0), len(levels)
-    if count < 2:
+    if count < FEWEST_RESAMPLED:
         return estimate(reached(weights))
     resamples = (weights * np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
     # One without any of a rival's few successes has nothing to match, and would count as matched at once.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .results import StudyResults
-from .standings import FEWEST_UNTIED, Standing, Versus
+from .standings import FEWEST_UNTIED, Lead, Standing, Versus
 from .statistics import Estimate
 
 
@@ -37,19 +37,43 @@ def tables(results: StudyResults) -> list[Table]:
 
 
 def findings(results: StudyResults) -> list[str]:
-    """The verdicts on the best scores, in plain sentences."""
-    too_few = any(row.runs < FEWEST_UNTIED for row in results.standings)
-    why = f" It takes at least {FEWEST_UNTIED} runs of each to tell." if too_few else ""
-    wordings = {
-        "better": (f"Better best scores than {results.baseline}, beyond noise", ""),
-        "worse": (f"Worse best scores than {results.baseline}, beyond noise", ""),
-        "within noise": (f"The difference from {results.baseline} in best score is within noise", why),
-    }
-    return [
-        f"{start}: {', '.join(labels)}.{end}"
-        for verdict, (start, end) in wordings.items()
-        if (labels := [row.strategy for row in results.standings if row.versus and row.versus.verdict == verdict])
-    ]
+    """Who won, then how each strategy compares with the baseline and why, in plain sentences."""
+    if results.standings and not any(row.valid for row in results.standings):
+        return ["No run found a valid candidate."]
+    groups: dict[str, list[str]] = {}
+    for row in results.standings:
+        if row.versus:
+            groups.setdefault(_comparison(row.versus, results.baseline), []).append(row.strategy)
+    sentences = [_winner(results.lead)] if results.lead else []
+    sentences += [f"{_listed(labels)} {comparison}." for comparison, labels in groups.items()]
+    rates = [row.success.value for row in results.standings if row.success]
+    return sentences + ["No run reached its target."] * (bool(rates) and not any(rates))
+
+
+def _winner(lead: Lead) -> str:
+    if not lead.close:
+        return f"{lead.strategy} won: it found better scores than every other strategy, by more than noise explains."
+    if lead.close == lead.tied:
+        return f"There is no winner: {_listed([lead.strategy, *lead.tied])} tied for the lead."
+    return f"There is no clear winner: {lead.strategy} leads, but its lead over {_listed(lead.close)} may be noise."
+
+
+def _comparison(versus: Versus, baseline: str) -> str:
+    if versus.verdict != "within noise":
+        return f"found {versus.verdict} scores than {baseline}, by more than noise explains"
+    if not versus.untied:
+        return f"tied with {baseline} in every run"
+    if versus.untied < FEWEST_UNTIED:
+        why = f"only {versus.untied} of the paired runs did not tie, and it takes {FEWEST_UNTIED}. Add seeds"
+    elif versus.difference:
+        why = "the interval of the difference includes 0"
+    else:
+        why = "the interval of P(improvement) includes 0.5"
+    return f"cannot be told from {baseline}: {why}"
+
+
+def _listed(labels: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))
 
 
 def _table(title: str, rows: list[dict[str, str]]) -> Table:

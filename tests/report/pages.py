@@ -24,7 +24,9 @@ class Page(HTMLParser):
     def count(self, tag):
         return sum(name == tag for name, _ in self.tags)
 
-    def samples(self):
-        blocks = re.findall(r'<script type="text/plain" data-ids="\S+">(\S+)</script>', self.html)
-        records = (json.loads(zlib.decompress(base64.b64decode(block)))["samples"] for block in blocks)
-        return {int(number): sample for each in records for number, sample in each.items()}
+    def samples(self, kind="candidates"):
+        found = {}
+        for ranges, block in re.findall(rf'<script type="text/plain" data-{kind}="(\S+)">(\S+)</script>', self.html):
+            ids = [number for first, last in json.loads(ranges) for number in range(first, last + 1)]
+            found |= zip(ids, json.loads(zlib.decompress(base64.b64decode(block)))["samples"], strict=True)
+        return found

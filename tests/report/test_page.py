@@ -1,4 +1,5 @@
 import base64
+import re
 import sqlite3
 from contextlib import closing
 
@@ -21,7 +22,7 @@ def page_of(out, script, problem=NUMBERS, **settings):
 def test_the_command_writes_the_page_and_prints_its_path(tmp_path):
     run(tmp_path, walk, samples=4)  # the command has none of this process's plugins
     assert dme("report", tmp_path, "--watch").stdout == f"{tmp_path / 'report.html'}\n"
-    assert ("body", {"data-reload": "0"}) in Page(tmp_path / "report.html").tags
+    assert 'data-reload="0"' in Page(tmp_path / "report.html").html
 
 
 def test_bad_arguments_are_refused(tmp_path):
@@ -44,21 +45,22 @@ def test_a_minimising_ensemble_shows_its_references_models_and_every_sample(tmp_
     assert f"Record -1000 {best + 1000:,.0f} worse Baseline 1000 {1000 - best:,.0f} better" in page.text
     assert "Where the chains went" in page.text
     rows = list(dme_plugin.export(tmp_path))
-    assert f"{names[1]} {sum(row['text'] == 'oops' for row in rows)} 0% 0 –" in page.text
-    assert {n: "".join(s["reply"]) for n, s in page.samples().items()} == {row["id"]: row["reply"] for row in rows}
+    assert f"{names[1]} {sum(row['text'] == 'oops' for row in rows)} 0% 0% 0 0% –" in page.text
+    replies = {number: "".join(each["reply"]) for number, each in page.samples("replies").items()}
+    assert replies == {row["id"]: row["reply"] for row in rows}
     assert "left out" not in page.text
 
 
 def test_a_strategy_without_weights_has_no_weight_figures(tmp_path):
     page = page_of(tmp_path, walk, strategy="best-of-n", samples=8)
-    assert "recorded no weights" in page.text
+    assert "How the search went" in page.text
     assert "Effective sample size" not in page.text
 
 
 def test_runs_with_nothing_valid_only_pending_or_no_samples(tmp_path):
     page = page_of(tmp_path, lambda parent, rng: "oops", samples=8)
     assert "no valid candidate" in page.text
-    assert "invalid 8 100%" in page.text
+    assert "invalid 8 (100%). The evaluator rejected it." in page.text
     for change, expected in [
         ("UPDATE samples SET evaluation = NULL", "Samples 8 of 8"),
         ("DELETE FROM samples", "No sample has arrived"),
@@ -90,11 +92,13 @@ def test_long_replies_fill_the_page_to_under_ten_megabytes(tmp_path, monkeypatch
     def thinks(parent, rng):
         return base64.b64encode(rng.randbytes(96_000)).decode(), "oops" if rng.random() < 0.02 else walk(parent, rng)
 
-    monkeypatch.setattr(archive, "MOST_LISTED", 120)
+    monkeypatch.setattr(archive, "MOST_LISTED", 10)
     page = page_of(tmp_path, thinks, samples=160, strategy="best-of-n")
-    held, rows = page.samples(), list(dme_plugin.export(tmp_path))
+    held, rows = page.samples("replies"), list(dme_plugin.export(tmp_path))
     assert 9e6 < (tmp_path / "report.html").stat().st_size < 10e6
-    assert f"holds the texts of {len(held)} of the 160 samples and lists " in page.text
+    assert f"holds {len(page.samples())} candidates and {len(held)} replies of the 160 samples" in page.text
+    linked = set(map(int, re.findall(r'href="#sample-(\d+)"', page.html)))
+    assert len(linked) > 50 and linked <= page.samples().keys()
     best = dme_plugin.show(tmp_path).best.id
     assert "".join(held[best]["reply"]) == rows[best - 1]["reply"]
     assert next(row["id"] for row in rows if row["status"] == "invalid") in held

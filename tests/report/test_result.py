@@ -5,11 +5,12 @@ from random import Random
 import pytest
 
 import dme_plugin
-from dme_plugin import Outcome
+from dme_plugin import Outcome, Reply
 from dme_plugin.journal.format import Change
 from dme_plugin.journal.outline import OutlineReader
+from dme_plugin.report import tallies
 from dme_plugin.report.history import read_history
-from dme_plugin.report.settings import model_name, revision
+from dme_plugin.report.settings import model_name, revision, without_places
 from dme_plugin.report.write import write_report
 from tests.report.pages import Page
 from tests.report.runs import NUMBERS, FirstLine, run, walk
@@ -47,9 +48,32 @@ def test_changes_are_listed_and_chains_end_at_a_restart(tmp_path):
     assert lines == [[8, 16, 24, 32], [40, 48, 56, 64]]
 
 
+def test_moves_spending_and_failures_agree_with_the_export(tmp_path):
+    def script(parent, rng):
+        return rng.choice([Reply("```\n1", "length"), f"no {rng.random()}", walk(parent, rng), walk(parent, rng)])
+
+    result = run(tmp_path, script, strategy="archive", samples=120, max_tokens=777, price_input=3, price_output=9)
+    rows = {row["id"]: row for row in dme_plugin.export(tmp_path)}
+    with OutlineReader(tmp_path) as journal:
+        history = read_history(journal)
+    moves = tallies.by_move(history)
+    assert len(moves) > 1
+    for move, tally in moves.items():
+        own = [row for row in rows.values() if row["move"] == move]
+        better = [r for r in own if r["parent"] and r["score"] is not None and r["score"] > rows[r["parent"]]["score"]]
+        assert (tally.samples, tally.better) == (len(own), len(better))
+        assert tally.cost == pytest.approx(sum(row["cost"] for row in own))
+    first = next(row["score"] for row in rows.values() if row["score"] is not None)
+    assert sum(tally.gain for tally in moves.values()) == pytest.approx(result.best.score - first)
+    assert sum(tally.cost for tally in tallies.by_outcome(history).values()) == pytest.approx(result.usage.cost)
+    text = Page(write_report(tmp_path)).text
+    assert "A reply may have 777 tokens" in text and f"{result.counts['invalid']} × not a number" in text
+
+
 def test_addresses_paths_and_commands_stay_out():
     settings = {"agent.command": ("a", "b"), "model.headers": ({}, {"k": "v"}), "strategy.file": ("/a/b", None)}
     assert revision(Change(0, 0, settings, True)).phrases == [f"{key} changed" for key in settings]
+    assert without_places("Wrote /home/me/1.md for http://host:80/v1 at 3/4") == "Wrote …/1.md for … at 3/4"
 
 
 @pytest.mark.parametrize(

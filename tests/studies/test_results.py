@@ -6,6 +6,7 @@ import pytest
 from dme_plugin.studies import folder
 from dme_plugin.studies.folder import Manifest, ProblemPlan, Record, write_manifest
 from dme_plugin.studies.outputs import save_outputs
+from dme_plugin.studies.plots import figures
 from dme_plugin.studies.results import load_study
 from dme_plugin.studies.table import findings, tables
 from tests.studies.support import TOY, run, scripted
@@ -48,7 +49,10 @@ def test_minimising_keeps_the_scores_own_sign(tmp_path):
     assert (slow.curves.rank, fast.curves.improvement) == (pytest.approx([1, 2, 2, 2]), [0, 1, 1, 1])
     assert (fast.versus.difference.value, fast.versus.verdict) == (pytest.approx(-4), "better")
     assert (fast.versus.samples_to_match.value, fast.versus.baseline_samples.value) == (2, 4)
-    assert findings(results) == ["Better best scores than slow, beyond noise: fast."]
+    assert findings(results) == [
+        "fast won: it found better scores than every other strategy, by more than noise explains.",
+        "fast found better scores than slow, by more than noise explains.",
+    ]
     assert load_study(tmp_path, baseline="fast").standings[0].versus.verdict == "worse"
 
 
@@ -104,10 +108,34 @@ def test_chains_are_pooled_over_seeds(made_up):
     assert made_up({"p": gains}, chains=2).standings[1].versus.improvement.value == pytest.approx(5 / 6)
 
 
-@pytest.mark.parametrize("ours", [[2] * 5, [0, 2] * 10])
-def test_few_or_mixed_wins_are_noise(made_up, ours):
+@pytest.mark.parametrize(
+    ("ours", "why"),
+    [([2, 2.1, 2.2, 1, 2.1], "only 4 of the paired runs did not tie"), ([0, 2] * 10, "the difference includes 0")],
+)
+def test_few_or_mixed_wins_are_noise_and_the_interval_agrees(made_up, ours, why):
     results = made_up({"p": {"a": [[(1, 1.0)]] * len(ours), "b": [[(1, float(score))] for score in ours]}})
-    assert "is within noise" in findings(results)[0]
+    winner, comparison = findings(results)
+    assert winner.startswith("There is no clear winner") and why in comparison
+    versus = results.standings[1].versus
+    assert versus.difference.low <= 0 <= versus.difference.high
+    assert versus.improvement.low <= 0.5 <= versus.improvement.high
+
+
+def test_the_winner_must_beat_every_other_and_not_only_the_baseline(made_up):
+    scores = {"a": [1.0] * 8, "b": [5.0, 7.0] * 4, "c": [7.1, 5.0] * 4}
+    results = made_up({"p": {label: [[(1, score)] for score in runs] for label, runs in scores.items()}})
+    assert findings(results) == [
+        "There is no clear winner: c leads, but its lead over b may be noise.",
+        "b and c found better scores than a, by more than noise explains.",
+    ]
+
+
+def test_what_never_happened_is_said_and_not_plotted(made_up):
+    results = made_up({"p": {"a": [[(1, 1.0)]] * 2, "b": [[(1, 1.0)]] * 2}}, target=5)
+    assert findings(results)[::2] == ["There is no winner: a and b tied for the lead.", "No run reached its target."]
+    assert "success" not in figures(results)
+    results = made_up({"p": {"a": [[]] * 2, "b": [[]] * 2}}, target=5)
+    assert (findings(results), list(figures(results))) == (["No run found a valid candidate."], ["time"])
 
 
 def test_finished_journals_are_read_once(tmp_path, monkeypatch):

@@ -10,9 +10,8 @@ from dme_plugin.studies.statistics import Estimate, Steps
 NOTHING = -np.inf
 
 
-def test_wilson_and_mover_match_the_worked_values():
-    assert statistics.wilson(5, 10) == pytest.approx((0.2366, 0.7634), abs=5e-5)
-    assert statistics.mover([0, 5, 10], [10, 10, 10]) == pytest.approx((0.5, 0.3725, 0.6275), abs=5e-5)
+def test_one_seed_on_many_problems_has_wilsons_interval():
+    assert statistics.mean_rate([1] * 14 + [0] * 63, [1] * 77) == pytest.approx((14 / 77, 0.112, 0.282), abs=5e-4)
 
 
 @pytest.mark.parametrize(("successes", "runs"), [(0, 1), (1, 3), (7, 7), (13, 200)])
@@ -21,16 +20,31 @@ def test_wilson_agrees_with_scipy(successes, runs):
     assert statistics.wilson(successes, runs) == pytest.approx(tuple(expected), abs=1e-4)
 
 
-def test_mover_covers_the_true_mean_rate():
-    rates = np.random.default_rng(0).uniform(0.05, 0.7, (20, 1))
-    _, low, high = statistics.mover(np.random.default_rng(1).binomial(10, rates, (20, 4000)), np.full((20, 1), 10))
-    assert 0.92 < np.mean((low <= rates.mean()) & (rates.mean() <= high)) < 0.98
+@pytest.mark.parametrize(("least", "most"), [(0.08, 0.08), (0.02, 0.2), (0.05, 0.7), (0.9, 1), (0.5, 0.5)])
+@pytest.mark.parametrize("seeds", [[1] * 20, [1] * 77, [10] * 20, [2, 1] * 10, [5]])
+def test_the_interval_of_success_covers_the_true_mean_rate(least, most, seeds):
+    rng, runs = np.random.default_rng(0), np.array(seeds)[:, None]
+    rates = rng.uniform(least, most, runs.shape)
+    _, low, high = statistics.mean_rate(rng.binomial(runs, rates, (len(runs), 4000)), runs)
+    assert np.mean((low <= rates.mean()) & (rates.mean() <= high)) > (0.92 if len(runs) > 1 else 0.85)
 
 
-def test_the_paired_interval_is_students():
+def test_students_interval_agrees_with_scipy():
     ours, theirs = np.random.default_rng(0).normal(size=(2, 12))
-    expected = stats.ttest_rel(ours, theirs).confidence_interval()
-    assert statistics.mean_interval(ours - theirs, np.ones(12))[1:] == pytest.approx(tuple(expected))
+    mean, half = statistics.student(ours - theirs, np.ones(12))
+    assert (mean - half, mean + half) == pytest.approx(tuple(stats.ttest_rel(ours, theirs).confidence_interval()))
+
+
+@pytest.mark.parametrize("runs", [10, 30])
+@pytest.mark.parametrize("scores", [stats.norm(), stats.expon(), stats.bernoulli(0.1), stats.beta(5, 0.3)])
+def test_the_interval_of_a_mean_covers_it_when_scores_are_skewed(scores, runs):
+    _, low, high = statistics.mean_interval(scores.rvs((runs, 4000), random_state=0) * 1.0, np.ones(runs))
+    assert 1 - np.mean((low > scores.mean()) | (high < scores.mean())) > 0.89
+    assert np.nanmean(high - low) < 7 * scores.std() / runs**0.5
+
+
+def test_runs_that_all_agree_give_no_interval():
+    assert statistics.estimate(*statistics.mean_interval(np.full(5, 0.1), np.ones(5))) == Estimate(0.1)
 
 
 def test_ranks_share_places_within_isclose():
@@ -50,15 +64,16 @@ def test_probability_of_improvement_equals_every_draw_counted(seed, drawn, basel
     assert statistics.probability_of_improvement(pool, baseline, drawn, baseline_drawn) == pytest.approx(counted)
 
 
+@pytest.mark.parametrize("shift", [0.5, 2.5])
 @pytest.mark.parametrize(("problems", "seeds"), [(1, 30), (30, 1), (5, 6)])
-def test_the_interval_of_improvement_covers_the_truth(problems, seeds):
-    rng, truth, covered = np.random.default_rng(0), stats.norm.cdf(0.5 / 2**0.5), []
+def test_the_interval_of_improvement_covers_the_truth(problems, seeds, shift):
+    rng, truth, covered = np.random.default_rng(0), stats.norm.cdf(shift / 2**0.5), []
     for _ in range(200):
-        pairs = [(rng.normal(0.5, 1, seeds), rng.normal(0, 1, seeds)) for _ in range(problems)]
+        pairs = [(rng.normal(shift, 1, seeds), rng.normal(0, 1, seeds)) for _ in range(problems)]
         chance = np.mean([statistics.probability_of_improvement(*pair) for pair in pairs])
         low, high = statistics.improvement_interval(chance, pairs, np.ones(problems * seeds))
         covered.append(low <= truth <= high)
-    assert 0.88 < np.mean(covered) < 1
+    assert np.mean(covered) > 0.92
 
 
 def test_a_short_clean_sweep_is_not_certain():
@@ -83,6 +98,10 @@ def test_samples_to_match_agrees_with_plain_resampling():
     assert found.value == plain(np.arange(200))
     limits = np.quantile([plain(rng.integers(200, size=200)) for _ in range(4000)], [0.025, 0.975])
     assert (found.low, found.high) == pytest.approx(tuple(limits), rel=0.08)
+
+
+def test_a_few_runs_are_not_bootstrapped():
+    assert statistics.samples_to_match(hits([3, 5, 9]), np.ones(3), np.ones(3)) == Estimate(9)
 
 
 def test_a_rate_that_is_never_reached_has_no_number():
