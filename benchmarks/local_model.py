@@ -34,9 +34,9 @@ class Case(NamedTuple):
 
 
 CASES = (
-    Case("64 x 16 tokens, one parent", 1, 64, 16, 0, 3, 4),
-    Case("64 x 16 tokens, eight parents", 8, 8, 16, 0, 3, 4),
-    Case("8 x 256 tokens, long prompt", 1, 8, 256, 21, 1, 1.3),
+    Case("64 x 16 tokens, one parent", 1, 64, 16, 0, 3, 5),
+    Case("64 x 16 tokens, eight parents", 8, 8, 16, 0, 3, 5),
+    Case("8 x 256 tokens, long prompt", 1, 8, 256, 21, 1, 2),
 )
 
 

@@ -235,3 +235,16 @@ def test_uses_share_the_weights_and_each_rescores_at_its_own_temperature(tiny):
         await pool.aclose()
 
     asyncio.run(main())
+
+
+def test_threads_follow_the_idle_cores(monkeypatch):
+    from dme_plugin.models.local import threads
+
+    clocks = iter([(-9.0, 0.0), (-8.0, 3.9), (-7.0, 6.0), (-6.0, 6.2)])
+    monkeypatch.setattr(threads, "_MOST", 3)
+    monkeypatch.setattr(threads.Threads, "_clocks", lambda self: next(clocks))
+    counts, following = [], threads.Threads(None)
+    for _ in range(3):
+        following.adjust()
+        counts.append(threads.torch.get_num_threads())
+    assert counts == [3, 2, 1]

@@ -12,7 +12,6 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
 from ...errors import InputError
-from ...sandbox.settings import cores
 from ...seams.model import ModelContext
 from .attention import Unsupported
 from .codec import Codec, require_template
@@ -20,6 +19,7 @@ from .engine import Engine, PlainEngine, agree
 from .prepack import prepack, unpack
 from .sampler import Sampler
 from .settings import LocalSettings
+from .threads import Threads
 from .tree import TreeEngine
 
 
@@ -27,15 +27,16 @@ def load_sampler(
     context: ModelContext, settings: LocalSettings, *, chat: bool, interrupt: Callable[[], None]
 ) -> Sampler:
     device = _device(settings.device)
-    # A step waits for its slowest thread, so one that shares a core with the loop or a candidate holds up all.
-    torch.set_num_threads(settings.threads or max(1, min(torch.get_num_threads(), cores() - 1)))
+    threads = Threads(settings.threads)
     with _quiet(), torch.no_grad():
         tokenizer, network = _read(context.name, settings, device, chat)
         for layers in network.modules():
             for layer in layers if isinstance(layers, torch.nn.ModuleList) else ():
                 layer.register_forward_pre_hook(lambda *_: interrupt())
         cache_bytes = settings.cache_gb * 1e9 if settings.cache_gb else _free_memory(device) / 2
-        return Sampler(_engine(network, cache_bytes), Codec(context.name, tokenizer, network), context.concurrency)
+        return Sampler(
+            _engine(network, cache_bytes), Codec(context.name, tokenizer, network), context.concurrency, threads
+        )
 
 
 def _read(name: str, settings: LocalSettings, device: torch.device, chat: bool) -> tuple[Any, Any]:

@@ -16,6 +16,7 @@ from ...seams.model import Prompt, Reply, Sampling, Usage
 from .codec import Codec
 from .draw import draw, logprobs_of
 from .engine import Engine, Path
+from .threads import Threads
 from .worker import Call
 
 
@@ -42,8 +43,8 @@ class _Row:
 class Sampler:
     """Holds the loaded model, as `engine.network` and `codec.tokenizer`."""
 
-    def __init__(self, engine: Engine, codec: Codec, max_rows: int) -> None:
-        self.engine, self.codec, self._max_rows = engine, codec, max_rows
+    def __init__(self, engine: Engine, codec: Codec, max_rows: int, threads: Threads) -> None:
+        self.engine, self.codec, self._max_rows, self._threads = engine, codec, max_rows, threads
         self._bytes = cache(codec.token_bytes)
         self._waiting: deque[tuple[_Request, int]] = deque()
         self._rows: list[_Row] = []
@@ -76,6 +77,7 @@ class Sampler:
     @torch.inference_mode()
     def step(self) -> None:
         """Add a token to every reply under way, and send those that it ends."""
+        self._threads.adjust()
         self._rows = [row for row in self._rows if not row.request.call.abandoned]
         self._admit()
         if not self._rows:
