@@ -44,6 +44,9 @@ def _best_rows(result: Result, best: Best) -> dict[str, str]:
         scripts = [f"python {folder}/{name}" for name in result.files[1:] if name.endswith(".py")]
         rows["Files"] = ", ".join(result.files)
         rows["Rerun"] = "\n".join([f"dme eval {folder}", *scripts[:1]])
+    if "best.patch" in result.files:
+        command = f"git apply {shlex.quote(str(result.run_dir))}/best.patch, in the problem's folder"
+        rows["Apply"] = command if best.text else "nothing: no change beat the start"
     if best.metrics:
         rows["Metrics"] = ", ".join(f"{name} {value:.6g}" for name, value in best.metrics.items())
     if best.start and best.id > 0:

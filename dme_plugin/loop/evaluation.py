@@ -59,7 +59,7 @@ class Evaluation:
         """One that comes with a value is not run, if the value still scores."""
         if value:
             start = Start(self._journal.add_blob(value), None)
-            if (outcome := await self.run("", start)).score is not None:
+            if (outcome := await self.run(None, start)).score is not None:
                 return self._record(sample, outcome, start)
         return await self.first(sample)
 
@@ -110,12 +110,15 @@ class Evaluation:
             scores.popitem(last=False)
         return score
 
-    async def run(self, text: str, start: Start | None, executor: Executor | None = None) -> Outcome:
-        """Once one evaluation has met a fault, no other's result is believed."""
+    async def run(self, text: str | None, start: Start | None, executor: Executor | None = None) -> Outcome:
+        """Once one evaluation has met a fault, no other's result is believed. No text scores the start itself."""
         executor, began = executor or self.executor, time.monotonic()
         try:
             if not self._fault:
-                work = executor.evaluate_from(text, self._journal.blob(start.key)) if start else executor.evaluate(text)
+                if start:  # an empty program, such as the empty patch, must not be taken for none
+                    work = executor.evaluate_from("" if text is None else text or "\n", self._journal.blob(start.key))
+                else:
+                    work = executor.evaluate(text or "")
                 outcome = checked_outcome(await work, time.monotonic() - began)
                 self._faults.check_files()
         except DMEError as error:
