@@ -15,7 +15,7 @@ _MAX_CONSTRUCTION_BYTES = 2**28
 
 def evaluate(
     problem: Annotated[str, Argument(metavar="PROBLEM|DIR", help="A problem, or a run's folder alone.")],
-    file: Annotated[Path | None, Argument(metavar="[FILE]", help="The candidate.")] = None,
+    file: Annotated[Path | None, Argument(metavar="[FILE]", help="The candidate; with `files`, a patch.")] = None,
     sandbox: flags.Sandbox = None,
     assignments: flags.Set = None,
     as_json: flags.Json = False,
@@ -92,7 +92,8 @@ def probe(
             return
         for key, value in facts.items():
             shown = {None: "unknown", True: "yes", False: "no"}[value] if isinstance(value, bool | None) else value
-            say(f"{key.replace('_', ' '):21}{'; '.join(value) or 'none' if key == 'notes' else shown}")
+            if shown != "":
+                say(f"{key.replace('_', ' '):21}{'; '.join(value) or 'none' if key == 'notes' else shown}")
 
 
 def list_installed(
@@ -152,3 +153,4 @@ def init(
             say_json({"problem": problem, "files": list(copies)})
         else:
             say(f"Wrote {', '.join(map(str, copies))}\nRun it with: dme run {shlex.quote(str(problem))}")
+            say("That uses the small embedded model. For another, add --model PROVIDER/NAME.")

@@ -31,7 +31,10 @@ SMALLER = {
     r"^dme compare (?!runs/).*": r"\g<0> --samples 8 --seeds 1",
     r"^dme compare paper-.*": r"\g<0> --set task=149",
     r"^dme openevolve .*": r"\g<0> --iterations 8",
-    r"--samples 6400": "--samples 400",
+    r"--samples [246]\d00": "--samples 400",
+    r"^dme run (tour|inversions|words|circle_packing .*warm_start).*": r"\g<0> --samples 2 --set confirm=false",
+    r"--samples 150": "--samples 3",
+    r"samples=24": "samples=2",
     r"seeds=20": "seeds=2, samples=8",
     r"iterations=100": "iterations=8",
     r"max_metric_calls=2000": "max_metric_calls=30",
@@ -54,6 +57,7 @@ ANSWERS = {
     "approximate": "def approximate(x): return x - x**3 / 6",
     "9 points": "def place(n): return [(k % 3 / 2, k // 3 / 2 % 1.5) for k in range(n)]",
     "Add.": "print(3)",
+    "tour(cities)": "def tour(cities): return sorted(range(len(cities)), key=cities.__getitem__)",
 }
 
 
