@@ -32,8 +32,8 @@ SMALLER = {
     r"^dme compare paper-.*": r"\g<0> --set task=149",
     r"^dme openevolve .*": r"\g<0> --iterations 8",
     r"--samples [246]\d00": "--samples 400",
-    r"^dme run (tour|inversions|words|circle_packing .*warm_start).*": r"\g<0> --samples 2 --set confirm=false",
-    r"--samples 150": "--samples 3",
+    r"^dme run (tour|inversions|words|my_problem --model|.*warm_start).*": r"\g<0> --samples 2 --set confirm=false",
+    r"--samples (128|150)": "--samples 3",
     r"samples=24": "samples=2",
     r"seeds=20": "seeds=2, samples=8",
     r"iterations=100": "iterations=8",
@@ -54,6 +54,7 @@ GIVEN = {
 ANSWERS = {
     "solve()": "def solve(): return [0, 0.2, 0.4, 0.6, 1]",
     "pack_circles": "def pack_circles(): return [[(k + 0.5) / 26, 0.5, 0.01] for k in range(26)]",
+    "find_step_heights": "def find_step_heights(): return [1, 2, 1]",
     "approximate": "def approximate(x): return x - x**3 / 6",
     "9 points": "def place(n): return [(k % 3 / 2, k // 3 / 2 % 1.5) for k in range(n)]",
     "Add.": "print(3)",
