@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 
@@ -29,7 +30,8 @@ def blocks(page):
 
 def links(page):
     parts = (part for token in _tokens(page) for part in token.children or ())
-    return [part.attrs.get("href") or part.attrs["src"] for part in parts if part.type in ("link_open", "image")]
+    found = (part.attrs.get("href") or part.attrs["src"] for part in parts if part.type in ("link_open", "image"))
+    return list(map(unquote, found))
 
 
 def anchors(page):
