@@ -152,5 +152,6 @@ def init(
         if as_json:
             say_json({"problem": problem, "files": list(copies)})
         else:
-            say(f"Wrote {', '.join(map(str, copies))}\nRun it with: dme run {shlex.quote(str(problem))}")
-            say("That uses the small embedded model. For another, add --model PROVIDER/NAME.")
+            say(f"Wrote {', '.join(map(str, copies))}")
+            say("Without --model PROVIDER/NAME, a run uses the small embedded model.")
+            say(f"Run it with: dme run {shlex.quote(str(problem))}")
