@@ -33,7 +33,7 @@ SMALLER = {
     r"^dme openevolve .*": r"\g<0> --iterations 8",
     r"--samples [246]\d00": "--samples 400",
     r"^dme run (tour|inversions|words|my_problem --model|.*warm_start).*": r"\g<0> --samples 2 --set confirm=false",
-    r"--samples (128|150)": "--samples 3",
+    r"--samples (128|150)\b": "--samples 3",
     r"samples=24": "samples=2",
     r"seeds=20": "seeds=2, samples=8",
     r"iterations=100": "iterations=8",
