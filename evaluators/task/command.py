@@ -36,6 +36,7 @@ _MAX_RECORDED = 2**16
 _WRAPPED = re.compile(r"[\w.]+\('?([^',()]+)'?(?:, *\w+=[^()]*)?\)")  # as in np.float32(0.5) and tensor(0.5)
 _LABELLED = re.compile(r"(?i)[\w ]*score *[:=] *-?[\d.]+(?:e[-+]?\d+)?")
 _WHERE = "It was at "
+_SHELL_OPERATORS = frozenset({"&&", "||", "|", ";", "<", ">", ">>"})
 
 
 class CommandSettings(SandboxSettings, frozen=True, kw_only=True):
@@ -51,6 +52,9 @@ class CommandSettings(SandboxSettings, frozen=True, kw_only=True):
         super().__post_init__()
         if not self.argv():
             raise ValueError("`command` is empty")
+        for word in _SHELL_OPERATORS.intersection(self.argv()):
+            if len(self.command) == 1 and f" {word} " in self.command[0]:  # and so it was not quoted
+                raise ValueError(f"`command` runs with no shell, so {word} would be an argument. Write sh -c '...'")
         check_suffix(self.suffix or ".py")
 
     def argv(self) -> list[str]:

@@ -9,7 +9,7 @@ from tempfile import NamedTemporaryFile
 # Forking from a process that has these loaded saves a second or two for each command.
 _WARM = [
     "dme_plugin.cli",
-    "dme_plugin.loop.runs",
+    "dme_plugin.runs.start",
     "dme_plugin.models.remote.compatible",
     "dme_plugin.report.write",
     "matplotlib.backends.backend_agg",

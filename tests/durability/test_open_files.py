@@ -32,7 +32,7 @@ def test_a_run_with_more_replies_under_way_than_the_soft_limit(tmp_path, hard, r
     server._occupy = gate
     with server:
         settings = {"model": "vllm/mock", "base_url": server.url, "out": str(tmp_path), "concurrency": 128}
-        settings |= {"samples": 128, "batch": 128}
+        settings |= {"strategy": "dme", "samples": 128, "batch": 128}
         flags = [f"--{key.replace('_', '-')}={value}" for key, value in settings.items()]
         settings["replies_per_request"] = 1
         command = {

@@ -140,6 +140,7 @@ def test_a_printed_object_is_read_like_the_files(tmp_path):
         ({"command": "python absent.py"}, r"absent\.py"),
         ({"command": ["not-installed", "{program}"]}, "not-installed is not a program"),
         ({"command": ""}, "empty"),
+        ({"command": "python evaluate.py && true"}, "no shell, so &&"),
         ({"command": "say 'half"}, "quotation"),
         ({"suffix": "py"}, "suffix"),
     ],

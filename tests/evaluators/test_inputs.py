@@ -21,7 +21,7 @@ def test_each_input_is_a_case_and_the_score_is_the_mean(tmp_path):
     evaluator = make(tmp_path, ERROR, {"goal": "minimize", "workers": 2}, inputs=(1, 2, 30))
     texts = "def solve(x): return 4", "def solve(x): return 2 - x", "def solve(x): return 1 / (x - 2)**2"
     fair, invalid, failing = evaluate(evaluator, *texts)
-    assert (fair.score, fair.metrics, fair.exact, fair.construction) == (899 / 3, {"length": 22}, False, None)
+    assert (fair.score, fair.metrics, fair.exact, fair.construction) == (899 / 3, {"length": 22}, None, None)
     assert 0 < fair.cases[2] < fair.cases[0] < fair.cases[1] < 1
     assert untimed(fair).startswith("- length: 22\nScores by input: 3, 0, 896\nInput 3: It gave 4.")
     assert (invalid.status, untimed(invalid)) == ("invalid", "On input 3 of 3:\nnegative")
