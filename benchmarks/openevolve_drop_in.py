@@ -32,9 +32,9 @@ def run(command, evaluator, iterations):
     asked = []
 
     def reply(request, seed):
-        """A diff that no other request gets, whichever program of the prompt is the parent."""
+        """A diff of the prompt's parent that no other request gets."""
         asked.append(request.time)
-        value = re.findall(r"^value = \d+", request.prompt, re.MULTILINE)[-1]
+        value = re.search(r"(?ms)^(?:# Current Program|The answer to improve:)$.*?^(value = \d+)", request.prompt)[1]
         return f"<<<<<<< SEARCH\n{value}\n=======\nvalue = {7919 * len(asked)}\n>>>>>>> REPLACE"
 
     with tempfile.TemporaryDirectory() as name, MockServer(reply, record=False) as server:

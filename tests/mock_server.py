@@ -137,6 +137,7 @@ class MockServer:
     def start(self):
         """After `stop`, this comes back on the same port."""
         listener = socket.create_server(("127.0.0.1", self.port), backlog=4096)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each stream waits 40 ms for an ACK
         self.port = listener.getsockname()[1]
         self._stopper, stopped = socket.socketpair()
         worker = multiprocessing.get_context("fork").Process if self.process else threading.Thread

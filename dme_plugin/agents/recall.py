@@ -48,7 +48,7 @@ def examples(request: Propose, language: str, tree: Tree | None) -> str:
 def attempts(request: Propose, language: str, tree: Tree | None) -> str:
     parent = request.parent.text if request.parent else ""
     opening = "This was just tried on it" if parent or tree else "This was just tried"
-    return "\n\n".join(
+    told = (
         "\n".join(
             filter(
                 None,
@@ -61,6 +61,7 @@ def attempts(request: Propose, language: str, tree: Tree | None) -> str:
         )
         for each in request.attempts
     )
+    return "\n\n".join(dict.fromkeys(told))
 
 
 def guidance(request: Propose) -> str:
