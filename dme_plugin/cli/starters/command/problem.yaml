@@ -13,4 +13,3 @@ holdout:  # for the final figure; the search never sees these
   args: {seed: 1}
 search:  # optional; flags win
   samples: 64
-  max_tokens: 512

@@ -10,4 +10,3 @@ evaluator:
   timeout: 10
 search:  # optional; flags win
   samples: 64
-  max_tokens: 256

@@ -13,4 +13,3 @@ holdout:  # for the final figure; the search never sees these
   inputs: score.py:held_out
 search:  # optional; flags win
   samples: 64
-  max_tokens: 512

@@ -13,5 +13,4 @@ holdout:  # for the final figure; the search never sees these
   inputs: score.py:held_out
 search:  # optional; flags win
   samples: 64
-  max_tokens: 512
   workers: 1  # programs that run together slow each other

@@ -7,4 +7,3 @@ evaluator:
     - {input: "-2 10 5", output: "8"}
 search:  # optional; flags win
   samples: 64
-  max_tokens: 256
