@@ -23,7 +23,7 @@ def test_the_soft_limit_is_raised_and_the_hard_one_respected(hard, room):
 
 @pytest.mark.parametrize(("hard", "room", "entry"), [(512, 128, "python"), (128, 64, "command")])
 def test_a_run_with_more_replies_under_way_than_the_soft_limit(tmp_path, hard, room, entry):
-    async def gate(request, seed):  # nothing is answered until all that fit are under way
+    async def gate(seconds):  # nothing is answered until all that fit are under way
         if server.stats()["peak"] >= room:
             full.set()
         await full.wait()

@@ -246,7 +246,7 @@ def test_a_run_that_loses_a_node_equals_a_local_run(cluster, folder):
         killed.set()
 
     with MockServer(reply) as server:
-        settings = {"model": "vllm/mock", "base_url": server.url, "samples": 18, "batch": 6}
+        settings = {"model": "vllm/mock", "base_url": server.url, "strategy": "dme", "samples": 18, "batch": 6}
         local = dme_plugin.run(problem, out=folder / "local", **settings)
         threading.Thread(target=kill_while_it_evaluates, daemon=True).start()
         remote = dme_plugin.run(
