@@ -24,7 +24,8 @@ def save_outputs(results: StudyResults) -> list[str]:
     tables = {
         "summary.csv": [_standing(row, results.baseline) for row in results.standings],
         "problems.csv": [
-            {"problem": problem.problem, "goal": problem.goal} | _standing(row, results.baseline)
+            {"problem": problem.problem, "goal": problem.goal, "average": problem.average}
+            | _standing(row, results.baseline)
             for problem in results.problems
             for row in problem.standings
         ],
@@ -66,6 +67,7 @@ def _standing(row: Standing, baseline: str) -> Row:
         **_columns("samples_to_match", versus.samples_to_match if versus else None),
         **_columns("baseline_samples", versus.baseline_samples if versus else None),
         "matched": versus.matched if versus and versus.samples_to_match else None,
+        **{name: getattr(versus, name, None) for name in ("won", "tied", "lost")},
         "verdict": versus.verdict if versus else None,
     }
 

@@ -11,13 +11,14 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from .results import ProblemResults, StudyResults
 from .standings import Standing
-from .statistics import Estimate
+from .statistics import Estimate, Floats
 
 _SIZE = 7.5, 4.2
 _LEGEND_LETTERS = 64  # across the narrowest figure
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
 MOST_PANELS = 24
-_MOST_BANDS = 5  # with more, the bands hide one another; the tables have every interval
+_MOST_BANDS = 5  # with more, the bands hide one another
+_BAR_GAP = 0.015  # of the budget
 
 
 def figures(results: StudyResults) -> dict[str, Figure]:
@@ -50,10 +51,8 @@ def best_figure(results: StudyResults) -> Figure | None:
         if all(row.best and row.best.value is None for row in results.standings):
             return None
         first = results.problems[0]
-        score = "mean best accuracy" if first.accuracy else f"mean best score ({_better(first.goal)})"
-        figure, axes = _by_budget(results, "best", "Best score by budget", score)
-        _skip_early_scores(axes)
-        return figure
+        score = "mean best accuracy" if first.accuracy else f"median best score ({_better(first.goal)})"
+        return _by_budget(results, "best", "Best score by budget", score)[0]
     problems = results.problems[:MOST_PANELS]
     columns = min(3, len(problems))
     lines = math.ceil(len(problems) / columns)
@@ -61,7 +60,7 @@ def best_figure(results: StudyResults) -> Figure | None:
     for index, problem in enumerate(problems, 1):
         _panel(figure.add_subplot(lines, columns, index), results, problem)
     some = f", on the first {len(problems)} problems" if len(problems) < len(results.problems) else ""
-    figure.suptitle(f"Mean best score by budget, once every run has one{some}")
+    figure.suptitle(f"Best score by budget{some}")
     return _finish(figure)
 
 
@@ -70,7 +69,7 @@ def problem_figure(results: StudyResults, problem: ProblemResults) -> Figure | N
     if all(row.best and row.best.value is None for row in problem.standings):
         return None
     figure = Figure(_SIZE, layout="constrained")
-    _panel(figure.add_subplot(ylabel="mean best score"), results, problem)
+    _panel(figure.add_subplot(), results, problem)
     return _finish(figure)
 
 
@@ -109,8 +108,8 @@ def time_figure(results: StudyResults) -> Figure | None:
 
 def _panel(axes: Axes, results: StudyResults, problem: ProblemResults) -> None:
     _draw(axes, [budget for budget in results.budgets if budget <= problem.budget], problem.standings, "best")
-    _skip_early_scores(axes)
     axes.set_title(f"{problem.problem} ({_better(problem.goal)})", fontsize=9)
+    axes.set_ylabel(f"{problem.average} best score")
 
 
 def _better(goal: str) -> str:
@@ -125,6 +124,8 @@ def _by_budget(results: StudyResults, measure: str, title: str, label: str) -> t
 
 
 def _draw(axes: Axes, budgets: Sequence[int], rows: Sequence[Standing], measure: str) -> None:
+    """Each curve ends in a bar for its last interval."""
+    bands, end = [], budgets[-1]
     for index, row in enumerate(rows):
         if not (curve := getattr(row.curves, measure)[: len(budgets)]):
             continue
@@ -132,9 +133,19 @@ def _draw(axes: Axes, budgets: Sequence[int], rows: Sequence[Standing], measure:
         value, low, high = np.array([(point.value, point.low, point.high) for point in points], float).T
         colour, dashes = f"C{index % 10}", _DASHES[index // 10 % len(_DASHES)]
         axes.plot(budgets, value, color=colour, linestyle=dashes, label=row.strategy, marker="o", markevery=[-1], ms=4)
-        if len(rows) <= _MOST_BANDS and np.isfinite(low).any():
+        if np.isfinite(high[-1] - low[-1]):
+            bands.append((low, high, colour))
+    spread = np.ptp(values) if len(values := _later_values(axes, end)) else 0
+    for place, (low, high, colour) in enumerate(bands, 1):
+        axes.vlines(end * (1 + _BAR_GAP * place), low[-1], high[-1], color=colour, linewidth=2)
+    # Bands as tall as the plot would only turn it grey.
+    if len(rows) <= _MOST_BANDS and all(high[-1] - low[-1] < spread for low, high, _ in bands):
+        for low, high, colour in bands:
             axes.fill_between(budgets, low, high, color=colour, alpha=0.1, linewidth=0)
-    axes.set(xlabel="samples", xlim=(0, 1.02 * budgets[-1]))
+    if measure == "best" and spread:
+        shown = np.r_[values, [limits[-1] for band in bands for limits in band[:2]]]
+        axes.set_ylim(shown.min() - np.ptp(shown) / 10, shown.max() + np.ptp(shown) / 10)
+    axes.set(xlabel="samples", xlim=(0, end * (1.02 + _BAR_GAP * len(bands))))
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -142,13 +153,10 @@ def _draw(axes: Axes, budgets: Sequence[int], rows: Sequence[Standing], measure:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _skip_early_scores(axes: Axes) -> None:
-    """The first few samples' scores would squash the part where strategies differ."""
-    start = axes.get_xlim()[1] / 25
-    later = np.concatenate([np.asarray(line.get_ydata())[np.asarray(line.get_xdata()) >= start] for line in axes.lines])
-    if len(later := later[np.isfinite(later)]) and (spread := np.ptp(later)):
-        low, high = axes.get_ylim()
-        axes.set_ylim(max(low, later.min() - spread / 2), min(high, later.max() + spread / 2))
+def _later_values(axes: Axes, budget: int) -> Floats:
+    """Without the first few samples' values, which would squash the part where strategies differ."""
+    points = np.concatenate([np.empty((0, 2)), *(line.get_xydata() for line in axes.lines)])
+    return points[(points[:, 0] >= budget / 25) & np.isfinite(points[:, 1]), 1]
 
 
 def _finish(figure: Figure) -> Figure:

@@ -11,24 +11,24 @@ from ..seams.strategy import SIGN
 from . import statistics
 from .folder import ProblemPlan
 from .grid import Cell, Grid, equal_weights, rises
-from .statistics import Estimate, Floats, Steps, estimate, mean_interval
+from .statistics import Estimate, Floats, Steps, estimate, mean_interval, median_interval
 
 Verdict = Literal["better", "worse", "within noise"]
 Matched = Literal["success rate", "mean accuracy", "best score in half the runs"]
-
-FEWEST_UNTIED = 6  # with fewer pairs, even a clean sweep happens by chance more than 5% of the time
 
 
 class Versus(Struct, frozen=True):
     """A strategy against the baseline, at the full budget."""
 
-    difference: Estimate | None  # in best score, paired by problem and seed; None across scales
+    difference: Estimate | None  # of best scores, paired by problem and seed, and averaged as `best` is
     improvement: Estimate  # the probability of a better result, a tie counting half
     samples_to_match: Estimate | None
     baseline_samples: Estimate | None  # what the baseline itself needed, as it may have stalled early
     matched: Matched
     verdict: Verdict
-    untied: int  # pairs of runs whose best scores differ
+    won: int  # pairs of runs; so are the next two
+    tied: int
+    lost: int
 
 
 class Curves(Struct, frozen=True):
@@ -45,7 +45,7 @@ class Standing(Struct, frozen=True):
     runs: int
     valid: int  # runs that found a valid candidate
     success: Estimate | None  # over the problems that have a target
-    best: Estimate | None  # the mean; None across scales
+    best: Estimate | None  # the mean of accuracies, or the median of other scores; None across scales
     rank: float
     seconds: float  # a run, on average; so are the next three
     samples: float
@@ -62,7 +62,7 @@ class Lead(Struct, frozen=True):
 
 
 def standings(grid: Grid, problems: Sequence[ProblemPlan], baseline: str, *, whole: bool) -> list[Standing]:
-    """A single problem skips what is slow: the bootstrap, and curves unless its scale is its own."""
+    """A single problem skips what is slow: samples to match, and curves unless its scale is its own."""
     cells = {label: grid.cells(label, problems) for label in grid.strategies}
     weights, sign = equal_weights(cells[baseline]), SIGN[problems[0].goal] if one_scale(problems) else None
     curved = whole or not one_scale(grid.problems)
@@ -73,8 +73,8 @@ def standings(grid: Grid, problems: Sequence[ProblemPlan], baseline: str, *, who
         rival = None if label == baseline else cells[baseline]
         curves = Curves(
             _success(own, problems, grid.budgets[points]),
-            _means(sign * scores, weights, problems[0].accuracy) if sign else [],
-            statistics.student(ranks, weights)[0].tolist(),
+            list(map(estimate, *_average(sign * scores, weights, problems[0].accuracy))) if sign else [],
+            statistics.mean(ranks, weights).tolist(),
             [_improvement(own, rival, point) for point in points] if rival and curved else [],
         )
         versus = _versus(own, rival, problems, sign, whole) if rival else None
@@ -84,12 +84,12 @@ def standings(grid: Grid, problems: Sequence[ProblemPlan], baseline: str, *, who
 
 
 def lead(grid: Grid, rows: Sequence[Standing]) -> Lead | None:
-    """The leader has the best mean score or, where there is none, the best mean rank."""
+    """The leader has the best average score, and then the best mean rank."""
     if len(rows) < 2 or not any(row.valid for row in rows):
         return None
     sign = SIGN[grid.problems[0].goal] if one_scale(grid.problems) else None
-    means = [row.best.value for row in rows if row.best and row.best.value is not None]
-    merits = [sign * mean for mean in means] if sign and len(means) == len(rows) else [-row.rank for row in rows]
+    scores = [row.best.value if row.best else None for row in rows]
+    merits = [(sign * s if sign and s is not None else -np.inf, -row.rank) for s, row in zip(scores, rows, strict=True)]
     leader = rows[merits.index(max(merits))].strategy
     own = grid.cells(leader, grid.problems)
     others = {
@@ -98,7 +98,7 @@ def lead(grid: Grid, rows: Sequence[Standing]) -> Lead | None:
         if row.strategy != leader
     }
     close = [label for label, versus in others.items() if versus.verdict != "better"]
-    return Lead(leader, close, [label for label in close if not others[label].untied])
+    return Lead(leader, close, [label for label in close if not others[label].won + others[label].lost])
 
 
 def one_scale(problems: Sequence[ProblemPlan]) -> bool:
@@ -117,17 +117,16 @@ def _standing(label: str, cells: Sequence[Cell], curves: Curves, versus: Versus 
 
 
 def _success(cells: Sequence[Cell], problems: Sequence[ProblemPlan], budgets: Floats) -> list[Estimate]:
-    hits = [cell.hits for cell, problem in zip(cells, problems, strict=True) if problem.target is not None]
-    if not hits:
+    aimed = [cell for cell, problem in zip(cells, problems, strict=True) if problem.target is not None]
+    if not aimed:
         return []
-    successes = [(times[:, None] <= budgets).sum(0) for times in hits]
-    return list(map(estimate, *statistics.mean_rate(successes, [[len(times)] for times in hits])))
+    successes = np.concatenate([cell.hits for cell in aimed])[:, None] <= budgets
+    return list(map(estimate, *mean_interval(successes * 1.0, equal_weights(aimed))))
 
 
-def _means(scores: Floats, weights: Floats, accuracy: bool) -> list[Estimate]:
-    """A mean is unknown while any run has nothing valid: leaving such runs out would flatter the strategy."""
-    limits = mean_interval(np.where(np.isfinite(scores), scores, np.nan), weights)
-    return list(map(estimate, *(np.clip(limits, 0, 1) if accuracy else limits)))
+def _average(values: Floats, weights: Floats, accuracy: bool, least: float = 0) -> tuple[Floats, Floats, Floats]:
+    """Without bounds on the scores, no interval for their mean can allow for a rare run that none of these met."""
+    return mean_interval(values, weights, least) if accuracy else median_interval(values)
 
 
 def _improvement(own: Sequence[Cell], rival: Sequence[Cell], point: int) -> float:
@@ -141,25 +140,30 @@ def _versus(
     weights = equal_weights(own)
     pairs = [(ours.best[:, -1], theirs.best[:, -1]) for ours, theirs in zip(own, rival, strict=True)]
     ours, theirs = np.concatenate(pairs, axis=1)
-    untied = int((statistics.wins(ours, theirs) != 0.5).sum())
-    chance = _improvement(own, rival, -1)
-    low, high = statistics.improvement_interval(chance, pairs, weights)
-    if untied < FEWEST_UNTIED:  # so that no interval claims what the verdict cannot
-        low, high = np.minimum(low, 0.5), np.maximum(high, 0.5)
-    difference, least, most = None, low - 0.5, high - 0.5
-    if sign and np.isfinite([ours, theirs]).all():
-        mean, least, most = map(float, mean_interval(ours - theirs, weights))
-        if untied < FEWEST_UNTIED:
-            least, most = np.minimum(least, 0), np.maximum(most, 0)
-        difference = estimate(sign * mean, *sorted([sign * least, sign * most]))
-        if np.isnan(least):  # every pair differs alike
-            least = most = mean
+    signs, accuracy = 2 * statistics.wins(ours, theirs) - 1, all(problem.accuracy for problem in problems)
+    differences = np.subtract(ours, theirs, out=np.zeros(len(ours)), where=signs != 0)
+    tested = weights * (differences if accuracy else signs)
     verdict: Verdict = "within noise"
-    if untied >= FEWEST_UNTIED:
-        verdict = "better" if least > 0 else "worse" if most < 0 else verdict
+    if statistics.beyond_noise(tested):
+        verdict = "better" if tested.sum() > 0 else "worse"
+
+    def no_surer(neutral: float, value: Floats | float, low: Floats | float, high: Floats | float) -> Estimate:
+        """An interval must not claim a difference that the verdict denies."""
+        if verdict == "within noise":
+            low, high = np.minimum(low, neutral), np.maximum(high, neutral)
+        return estimate(value, low, high)
+
+    chance = _improvement(own, rival, -1)
     matched = _measure(rival, problems)
-    needed, baseline_needed = (_match(cells, rival, matched) if whole else None for cells in (own, rival))
-    return Versus(difference, estimate(chance, low, high), needed, baseline_needed, matched, verdict, untied)
+    return Versus(
+        no_surer(0, *_average(sign * differences, weights, accuracy, -1)) if sign else None,
+        no_surer(0.5, chance, *statistics.improvement_interval(chance, pairs, weights)),
+        _match(own, rival, matched) if whole else None,
+        Estimate(_match(rival, rival, matched).value) if whole else None,
+        matched,
+        verdict,
+        *(int((signs == each).sum()) for each in (1, 0, -1)),
+    )
 
 
 def _measure(rival: Sequence[Cell], problems: Sequence[ProblemPlan]) -> Matched:
@@ -170,6 +174,7 @@ def _measure(rival: Sequence[Cell], problems: Sequence[ProblemPlan]) -> Matched:
 
 def _match(own: Sequence[Cell], rival: Sequence[Cell], measure: Matched) -> Estimate:
     """How many samples it takes to get to where the rival ended."""
+    levels: Floats | float
     if measure == "mean accuracy":
         steps, levels = rises(own), np.concatenate([cell.best[:, -1] for cell in rival])
     elif measure == "success rate":
@@ -177,7 +182,7 @@ def _match(own: Sequence[Cell], rival: Sequence[Cell], measure: Matched) -> Esti
         levels = np.isfinite(np.concatenate([cell.hits for cell in rival])) * 1.0
     else:
         steps = _once([ours.reaches(theirs.best[:, -1]) for ours, theirs in zip(own, rival, strict=True)])
-        levels = np.full(len(steps.runs), 0.5)
+        levels = 0.5
     return statistics.samples_to_match(steps, levels, equal_weights(own))
 
 

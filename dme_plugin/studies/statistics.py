@@ -1,18 +1,21 @@
 """The estimates behind a study's results. Higher scores are better here, and -inf is a run with nothing valid."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import ArrayLike, NDArray
-from scipy.special import stdtrit
+from numpy.typing import NDArray
+from scipy.special import bdtr, betaincinv, ndtr, stdtrit
 
 Floats = NDArray[np.floating[Any]]
 
-Z = 1.96
-RESAMPLES = 1000
-FEWEST_RESAMPLED = 10  # a bootstrap of fewer runs is too narrow
+TAIL = 0.025  # that a 95% interval leaves out on each side
+FEWEST = 6  # with fewer runs, all fall on one side of the truth more than 5% of the time
+_Z = 1.96
+_FLIPS, _MOST_FLIPPED = 10_000, 100
 _MOST_WORTH = 2  # trials to a pair of runs: a variance that claims more is likelier to be luck
 
 
@@ -28,46 +31,53 @@ def estimate(*values: Any) -> Estimate:
     return Estimate(*(float(value) if np.isfinite(value) else None for value in values))
 
 
-def wilson(successes: ArrayLike, runs: ArrayLike) -> tuple[Floats, Floats]:
-    n = np.asarray(runs, float)
-    p = np.asarray(successes, float) / n
-    centre, half = p + Z**2 / (2 * n), Z * np.sqrt(p * (1 - p) / n + Z**2 / (4 * n**2))
-    return np.clip((centre - half) / (1 + Z**2 / n), 0, p), np.clip((centre + half) / (1 + Z**2 / n), p, 1)
+def mean(values: Floats, weights: Floats) -> Floats:
+    """Over the first axis. Equal values give exactly that value."""
+    return np.asarray(values[0] + weights @ (values - values[0]) / weights.sum())
 
 
-def mean_rate(successes: ArrayLike, runs: ArrayLike) -> tuple[Floats, Floats, Floats]:
-    """The mean rate over problems (the first axis), with Wilson's interval for as many runs as it is worth.
-
-    Problems that differ make the mean vary less than this allows for, never more.
-    """
-    counts = np.asarray(runs, float)
-    mean, effective = (np.asarray(successes, float) / counts).mean(0), len(counts) ** 2 / (1 / counts).sum(0)
-    return mean, *wilson(mean * effective, effective)
+def mean_interval(values: Floats, weights: Floats, least: float = 0, most: float = 1) -> tuple[Floats, Floats, Floats]:
+    """The mean of bounded values, with Gaffke's interval. For values of 0 and 1, that is Clopper and Pearson's."""
+    counts = weights * weights.sum() / (weights @ weights)  # unequal weights are worth fewer runs
+    return mean(values, weights), 0 - _upper_limit(-values, counts, -least), _upper_limit(values, counts, most)
 
 
-def student(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The weighted mean over the first axis, and half the width of Student's interval."""
-    count, weights = len(values), weights / weights.sum()
-    mean = values[0] + weights @ (values - values[0])  # so that equal values give exactly that value
-    if count < 2:
-        return mean, mean * np.nan
-    return mean, stdtrit(count - 1, 0.975) * np.sqrt(weights**2 @ (values - mean) ** 2 * count / (count - 1))
+def _upper_limit(values: Floats, counts: Floats, most: float) -> Floats:
+    """A Bayesian bootstrap with one more run at the bound, by the scaled beta distribution of its first 3 moments."""
+    gaps, total = values - most, counts.sum() + 1
+    centre = counts @ gaps / total
+    variance, third = ((counts @ (gaps - centre) ** power + (-centre) ** power) / total for power in (2, 3))
+    skew = third / np.maximum(variance**1.5, 1e-300)
+    share = (1 - skew / np.sqrt(skew**2 + 4)) / 2
+    quantile = betaincinv(share * total, (1 - share) * total, 1 - TAIL)
+    return np.asarray(most + np.minimum(centre + (quantile - share) * np.sqrt(variance / (share * (1 - share))), 0))
 
 
-def mean_interval(values: Floats, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """The weighted mean over the first axis and its limits, which are unknown if all values agree.
+def median_interval(values: Floats) -> tuple[Floats, Floats, Floats]:
+    """The median over the first axis, between the two order statistics that hold it whatever the distribution."""
+    ordered, count = np.sort(values, axis=0), len(values)
+    with np.errstate(invalid="ignore"):  # between opposite infinities it is unknown
+        median = ordered[(count - 1) // 2] / 2 + ordered[count // 2] / 2
+    if count < FEWEST:
+        return median, median * np.nan, median * np.nan
+    rank = int((bdtr(np.arange(count), count, 0.5) <= TAIL).sum())
+    return median, ordered[rank - 1], ordered[-rank]
 
-    Best scores are skewed, and Student's interval is then too short on the long side. So each limit also allows for
-    one more run like the most extreme on its side.
-    """
-    mean, half = student(values, weights)
-    (lower, below), (upper, above) = (
-        student(np.concatenate([values, extreme]), np.append(weights, weights.mean()))
-        for extreme in (values.min(0, keepdims=True), values.max(0, keepdims=True))
-    )
-    limits = np.minimum(mean - half, lower - below), np.maximum(mean + half, upper + above)
-    low, high = np.where(np.ptp(values, axis=0) > 0, limits, np.nan)
-    return mean, low, high
+
+def beyond_noise(differences: Floats) -> bool:
+    """The paired permutation test of their sum, at 5%. Of signs alone, it is the sign test."""
+    untied = differences[differences != 0]
+    if len(untied) < FEWEST:
+        return False
+    untied = untied / np.abs(untied).max()
+    if len(untied) > _MOST_FLIPPED:
+        return bool(ndtr((np.abs(untied).min() - abs(untied.sum())) / np.linalg.norm(untied)) <= TAIL)
+    return bool(np.mean(np.abs(untied @ _flips()[: len(untied)]) >= abs(untied.sum()) - 1e-9) <= 2 * TAIL)
+
+
+@cache
+def _flips() -> Floats:
+    return np.random.default_rng(0).choice([-1.0, 1.0], (_MOST_FLIPPED, _FLIPS))
 
 
 def tolerance(scores: Floats) -> Floats:
@@ -104,15 +114,16 @@ def probability_of_improvement(pool: Floats, baseline: Floats, drawn: int = 1, b
 
 
 def improvement_interval(chance: float, pairs: Sequence[tuple[Floats, Floats]], weights: Floats) -> tuple[float, float]:
-    """Wilson's interval at DeLong's variance, in which each run is scored against the other side's on its problem."""
+    """Clopper and Pearson's interval, for the number of trials that DeLong's variance is worth."""
+    chance, trials, weights = min(max(chance, 0), 1), float(len(weights)), weights / weights.sum()
     shares = [(1 - beaten(ours, theirs), beaten(theirs, ours)) for ours, theirs in pairs]
-    half = float(student(np.concatenate([a + b - a.mean() for a, b in shares]), weights)[1])
-    if np.isnan(half):
-        return half, half
-    chance, runs = min(max(chance, 0), 1), float(len(weights))
-    if half > 1e-12 and 0 < chance < 1:  # a few runs that all agree do not make it certain
-        runs = min(chance * (1 - chance) * (Z / half) ** 2, _MOST_WORTH * runs)
-    low, high = wilson(chance * runs, runs)
+    values = np.concatenate([ours + theirs - ours.mean() for ours, theirs in shares])
+    variance = weights**2 @ (values - weights @ values) ** 2
+    if variance > 1e-24 and 0 < chance < 1:  # a few runs that all agree do not make it certain
+        variance *= trials / (trials - 1) * (stdtrit(trials - 1, 1 - TAIL) / _Z) ** 2
+        trials = min(chance * (1 - chance) / variance, _MOST_WORTH * trials)
+    won, lost = chance * trials, (1 - chance) * trials
+    low, high = betaincinv(won, lost + 1, TAIL) if won else 0, betaincinv(won + 1, lost, 1 - TAIL) if lost else 1
     return float(low), float(high)
 
 
@@ -124,19 +135,20 @@ class Steps(NamedTuple):
     rises: Floats
 
 
-def samples_to_match(steps: Steps, levels: Floats, weights: Floats) -> Estimate:
-    """The sample at which the runs' weighted mean reaches that of their `levels`, bootstrapping runs with levels."""
-    order = np.argsort(steps.samples)
-    samples, runs, rises = np.r_[0, steps.samples[order], np.inf], steps.runs[order], steps.rises[order]
+def samples_to_match(steps: Steps, levels: Floats | float, weights: Floats) -> Estimate:
+    """The sample at which the runs' mean reaches that of their `levels`. Both lie between 0 and 1.
 
-    def reached(counted: Floats) -> float:
-        means = np.r_[0, np.cumsum(counted[runs] * rises)]
-        return float(samples[np.searchsorted(means, counted @ levels * (1 - 1e-9))])
+    The interval holds the samples at which that of the mean difference includes 0. If it holds all, it is left out.
+    """
+    bounds = (-levels, 1 - levels) if isinstance(levels, float) else (-1, 1)
+    samples = np.unique(np.r_[0, steps.samples, np.inf])
 
-    rng, count = np.random.default_rng(0), len(levels)
-    if count < FEWEST_RESAMPLED:
-        return estimate(reached(weights))
-    resamples = (weights * np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(RESAMPLES))
-    # One without any of a rival's few successes has nothing to match, and would count as matched at once.
-    draws = [reached(counted) for counted in resamples if counted @ levels or not levels.any()]
-    return estimate(reached(weights), *np.quantile(draws, [0.025, 0.975], method="nearest"))
+    def first(which: int) -> float:
+        def reached(sample: float) -> bool:
+            values = np.bincount(steps.runs, steps.rises * (steps.samples <= sample), len(weights))
+            return bool(mean_interval(values - levels, weights, *bounds)[which] >= -1e-12)
+
+        return float(samples[bisect_left(samples, True, hi=len(samples) - 1, key=reached)])
+
+    value, high, low = map(first, range(3))
+    return estimate(value) if low <= 1 and high == np.inf else estimate(value, low, high)

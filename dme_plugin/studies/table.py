@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .results import StudyResults
-from .standings import FEWEST_UNTIED, Lead, Standing, Versus
-from .statistics import Estimate
+from .results import ProblemResults, StudyResults
+from .standings import Lead, Standing, Versus
+from .statistics import FEWEST, Estimate
 
 
 class Table(NamedTuple):
@@ -22,17 +22,18 @@ def tables(results: StudyResults) -> list[Table]:
     found = [
         _table(
             f"After {budget:,} samples, on {count:,} problem{'s' * (count > 1)}, with 95% intervals",
-            [_alone(row) for row in results.standings],
+            [_alone(row, results.problems[0].average) for row in results.standings],
         ),
         _table(f"Against {results.baseline}", _against(results)),
     ]
     if results.standings[0].best is None:
         rows = [
-            {"Problem": f"{problem.problem} ({problem.goal[:3]})"} | _on_problem(row)
+            {"Problem": f"{problem.problem} ({problem.goal[:3]})"} | _on_problem(row, problem)
             for problem in results.problems
             for row in problem.standings
         ]
-        found.append(_table("By problem, as their scales differ", rows))
+        averages = " or ".join(sorted({problem.average for problem in results.problems}))
+        found.append(_table(f"The {averages} on each problem, as their scales differ", rows))
     return [table for table in found if table.rows]
 
 
@@ -60,15 +61,16 @@ def _winner(lead: Lead) -> str:
 
 def _comparison(versus: Versus, baseline: str) -> str:
     if versus.verdict != "within noise":
-        return f"found {versus.verdict} scores than {baseline}, by more than noise explains"
-    if not versus.untied:
+        size = versus.difference or Estimate(None)
+        unsure = size.low is not None and size.high is not None and size.low <= 0 <= size.high
+        caveat = ", though the size of the difference is uncertain" * unsure
+        return f"found {versus.verdict} scores than {baseline}, by more than noise explains{caveat}"
+    if not (untied := versus.won + versus.lost):
         return f"tied with {baseline} in every run"
-    if versus.untied < FEWEST_UNTIED:
-        why = f"only {versus.untied} of the paired runs did not tie, and it takes {FEWEST_UNTIED}. Add seeds"
-    elif versus.difference:
-        why = "the interval of the difference includes 0"
+    if untied < FEWEST:
+        why = f"only {untied} of the paired runs did not tie, and it takes {FEWEST}. Add seeds"
     else:
-        why = "the interval of P(improvement) includes 0.5"
+        why = f"{versus.won:,} won and {versus.lost:,} lost among the paired runs could be chance"
     return f"cannot be told from {baseline}: {why}"
 
 
@@ -87,7 +89,7 @@ def _interval(estimate: Estimate | None, form: Callable[[float], str], unknown: 
     value, low, high = (
         unknown if each is None else form(each) for each in (estimate.value, estimate.low, estimate.high)
     )
-    return value if estimate.low is None else f"{value} ({low} to {high})"
+    return value if estimate.low is estimate.high is None else f"{value} ({low} to {high})"
 
 
 def _score(estimate: Estimate | None, sign: str = "") -> str:
@@ -99,13 +101,13 @@ def _score(estimate: Estimate | None, sign: str = "") -> str:
     return _interval(estimate, lambda value: f"{value + 0.0:{sign}.{digits if len(limits) > 1 else 7}g}", "unknown")
 
 
-def _alone(row: Standing) -> dict[str, str]:
+def _alone(row: Standing, average: str) -> dict[str, str]:
     return {
         "Strategy": row.strategy,
         "Runs": f"{row.runs:,}",
         "Nothing valid": f"{row.runs - row.valid:,}" if row.valid < row.runs else "",
         "Success %": _interval(row.success, lambda value: f"{100 * value:.1f}"),
-        "Mean best score": _score(row.best),
+        f"{average.capitalize()} best score": _score(row.best),
         "Rank": f"{row.rank:.2f}",
         "s/run": f"{row.seconds:,.{2 if row.seconds < 100 else 0}f}",
         "$/run": f"{row.cost:.4f}" if row.cost else "",
@@ -116,6 +118,7 @@ def _against(results: StudyResults) -> list[dict[str, str]]:
     def cells(label: str, versus: Versus, samples: Estimate | None, *, itself: bool = False) -> dict[str, str]:
         return {
             "Strategy": label,
+            "Won-tied-lost": "" if itself else f"{versus.won}-{versus.tied}-{versus.lost}",
             "Difference in best": "" if itself else _score(versus.difference, "+"),
             "P(improvement)": "" if itself else _interval(versus.improvement, "{:.2f}".format),
             f"Samples to match its {versus.matched}": _interval(samples, "{:,.0f}".format, f">{results.budgets[-1]:,}"),
@@ -126,9 +129,10 @@ def _against(results: StudyResults) -> list[dict[str, str]]:
     return rows + [cells(f"{results.baseline} itself", v, v.baseline_samples, itself=True) for _, v in others[:1]]
 
 
-def _on_problem(row: Standing) -> dict[str, str]:
-    alone, versus = _alone(row), row.versus
-    return {name: alone[name] for name in ("Strategy", "Nothing valid", "Mean best score")} | {
+def _on_problem(row: Standing, problem: ProblemResults) -> dict[str, str]:
+    alone, versus = _alone(row, problem.average), row.versus
+    return {name: alone[name] for name in ("Strategy", "Nothing valid")} | {
+        "Best score": _score(row.best),
         "Difference": _score(versus.difference, "+") if versus else "",
         "Verdict": versus.verdict if versus else "",
     }

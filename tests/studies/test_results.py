@@ -65,10 +65,10 @@ def test_a_run_that_stops_at_the_target_keeps_its_success_and_ties(tmp_path):
     assert [(each.best, each.hit, each.stopped) for each in results.runs] == [(5, 4, "target"), (99, 2, "target")]
 
 
-def test_nothing_valid_loses_to_any_score_and_has_no_mean(tmp_path):
+def test_nothing_valid_loses_to_any_score_and_has_no_median(tmp_path):
     results = run(scripted(seeds=6, poor="-1e9 -1e9", failing="x y"), tmp_path)
     failing = results.standings[1]
-    assert (failing.valid, failing.best.value, failing.rank, failing.versus.difference) == (0, None, 2, None)
+    assert (failing.valid, failing.best.value, failing.rank, failing.versus.difference.value) == (0, None, 2, None)
     assert (failing.versus.improvement.value, failing.versus.verdict) == (0, "worse")
     assert failing.versus.samples_to_match.value is None
     assert "Nothing valid" in tables(results)[0].header
@@ -92,7 +92,8 @@ def test_different_scales_are_never_averaged(made_up):
     _, b = results.standings
     assert (b.best, b.versus.difference, b.rank, b.versus.improvement.value) == (None, None, 1.25, 0.75)
     assert [problem.standings[1].versus.difference.value for problem in results.problems] == [-8e9, 0.1, 0.1, 0.1]
-    assert tables(results)[-1].title.startswith("By problem")
+    assert tables(results)[-1].title.startswith("The median on each problem")
+    assert any("Medians have no interval" in note for note in results.notes)
 
 
 def test_accuracies_are_averaged_with_each_problem_counting_once(made_up):
@@ -110,7 +111,7 @@ def test_chains_are_pooled_over_seeds(made_up):
 
 @pytest.mark.parametrize(
     ("ours", "why"),
-    [([2, 2.1, 2.2, 1, 2.1], "only 4 of the paired runs did not tie"), ([0, 2] * 10, "the difference includes 0")],
+    [([2, 2.1, 2.2, 1, 2.1, 1], "only 4 of the paired runs did not tie"), ([0, 2] * 10, "10 won and 10 lost")],
 )
 def test_few_or_mixed_wins_are_noise_and_the_interval_agrees(made_up, ours, why):
     results = made_up({"p": {"a": [[(1, 1.0)]] * len(ours), "b": [[(1, float(score))] for score in ours]}})
@@ -119,6 +120,12 @@ def test_few_or_mixed_wins_are_noise_and_the_interval_agrees(made_up, ours, why)
     versus = results.standings[1].versus
     assert versus.difference.low <= 0 <= versus.difference.high
     assert versus.improvement.low <= 0.5 <= versus.improvement.high
+
+
+def test_six_small_wins_in_accuracy_are_clear_though_their_size_is_not(made_up):
+    results = made_up({"p": {"a": [[(1, 0.5)]] * 6, "b": [[(1, 0.6)]] * 6}}, accuracy=True)
+    assert findings(results)[1].endswith("noise explains, though the size of the difference is uncertain.")
+    assert tables(results)[1].rows[0][:2] == ["b", "6-0-0"]
 
 
 def test_the_winner_must_beat_every_other_and_not_only_the_baseline(made_up):

@@ -57,7 +57,8 @@ def test_each_run_is_the_one_that_dme_run_makes(tmp_path):
 
 
 def test_problems_have_their_own_random_numbers_and_strategies_share_them(tmp_path):
-    runs = run(TOY | {"problems": [{"problem": NUMBERS, "label": label} for label in "ab"]}, tmp_path).runs
+    problems = [{"problem": NUMBERS, "label": label} for label in "ab"]
+    runs = run(TOY | {"problems": problems}, tmp_path, samples=4).runs
     assert (
         len({each.run_seed for each in runs}) == len({(each.problem, each.seed, each.run_seed) for each in runs}) == 4
     )
