@@ -62,13 +62,14 @@ def pack_samples(journal: JournalReader, history: History, groups: Sequence[Sequ
 
     def candidate(sample: Sample) -> dict[str, object]:
         outcome, again = sample.outcome, later.get(sample.first, [])
+        cases = (outcome and outcome.cases) or ()
         made = [("first", journal.outcome(again[0].first)), *((e.purpose, e.outcome) for e in again)] if again else []
         return {
             "text": clip(sample.text),
             "clipped": len(sample.text) > MOST_CHARACTERS,
             "feedback": outcome and clip(outcome.feedback),
             "metrics": outcome and outcome.metrics,
-            "cases": outcome and outcome.cases and [outcome.cases.count(1), len(outcome.cases)],
+            "cases": set(cases) <= {0, 1} and cases and [cases.count(1), len(cases)],
             "details": outcome and outcome.details and clip(msgspec.json.format(encode(outcome.details)).decode()),
             "evaluations": [(purpose, each.status, each.score, each.seconds) for purpose, each in made],
             "began": sample.start and [sample.start.score],

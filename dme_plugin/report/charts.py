@@ -18,6 +18,7 @@ REFERENCE_COLOURS = ORANGE, GREEN, PURPLE, RED
 _TERMS = ("reward", "Reward", BLUE), ("rarity", "Rarity", ORANGE), ("prior", "Length prior", GREEN)
 _GRID = 110, 44  # at most one dot to a cell
 _BINS = 40
+_FEW_SCORES = 20  # too few to call any an outlier
 _MOST_CHAINS = 8
 _MOST_CHANGES = 100
 _MOST_CORNERS = 600
@@ -44,7 +45,7 @@ def progress_chart(history: History) -> Chart | None:
         (merits[inside] - low) / (high - low) * _GRID[1]
     )
     dots = inside[np.unique(cells, return_index=True)[1]]
-    _dots(axes, ids[dots], sign * merits[dots], s=11, color=GREY, alpha=0.5)
+    _dots(axes, ids[dots], sign * merits[dots], s=11, color=GREY, alpha=0.65)
     for value, colour in zip(history.result.references.values(), cycle(REFERENCE_COLOURS), strict=False):
         axes.axhline(bounded(value), color=colour, linewidth=1, linestyle=(0, (4, 3)))
     records = _thinned(history.records)
@@ -68,7 +69,7 @@ def diagnostic_charts(history: History) -> list[Chart]:
     charts = [_terms(history), _ess(history)] if len(history.choices) > 1 else []
     if any(len(states) > 1 for states in history.states.values()):
         charts.append(_chains(history))
-    if len(history.finished) >= 16:
+    if len(history.finished) >= 16 and (history.failures or history.repeats):
         charts.append(_outcomes(history))
     return charts
 
@@ -165,7 +166,7 @@ def _window(history: History) -> tuple[float, float]:
     merits = np.array(list(history.merits.values()))
     marks = [bounded(history.sign * value) for value in history.result.references.values()]
     high, quartile = max([merits.max(), *marks]), np.quantile(merits, 0.25, method="higher")
-    fence = quartile - 3 * (high - quartile) if high > quartile else -np.inf
+    fence = quartile - 3 * (high - quartile) if high > quartile and len(merits) > _FEW_SCORES else -np.inf
     low = min([merits[merits >= fence].min(), *marks])
     least = max(1e-12 * abs(high), 1e-200)
     return (low, high) if high - low > least else (low - (abs(low) / 20 + least if low else 1), high)

@@ -70,6 +70,8 @@ def _dollars(cost: float) -> str:
 
 
 def _duration(seconds: float) -> str:
+    if seconds < 0.005:
+        return "<0.01 s"
     if seconds < 60:
         return f"{seconds:.{1 if seconds >= 1 else 2}f} s"
     minutes, rest = divmod(round(seconds), 60)

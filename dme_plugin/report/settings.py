@@ -16,7 +16,7 @@ _LABELS = {
     "max_cost": "Cost limit, dollars",
     "max_time": "Time limit, seconds",
     "max_length": "Length limit, characters",
-    "evaluator.timeout": "Time limit of an evaluation",
+    "evaluator.timeout": "Time limit of an evaluation, seconds",
     "evaluator.memory": "Memory limit",
     "samples": "Budget, samples",
     "top_p": "Top-p",

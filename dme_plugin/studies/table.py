@@ -21,7 +21,7 @@ def tables(results: StudyResults) -> list[Table]:
     budget, count = results.budgets[-1], len(results.problems)
     found = [
         _table(
-            f"After {budget:,} samples, on {count:,} problem{'s' * (count > 1)}, with 95% intervals",
+            f"After {budget:,} samples, on {count:,} problem{'s' * (count > 1)}",
             [_alone(row, results.problems[0].average) for row in results.standings],
         ),
         _table(f"Against {results.baseline}", _against(results)),
@@ -33,7 +33,7 @@ def tables(results: StudyResults) -> list[Table]:
             for row in problem.standings
         ]
         averages = " or ".join(sorted({problem.average for problem in results.problems}))
-        found.append(_table(f"The {averages} on each problem, as their scales differ", rows))
+        found.append(_table(f"As scales differ, the {averages} on each problem", rows))
     return [table for table in found if table.rows]
 
 
@@ -80,6 +80,8 @@ def _listed(labels: list[str]) -> str:
 
 def _table(title: str, rows: list[dict[str, str]]) -> Table:
     header = [name for name in (rows[0] if rows else ()) if any(row[name] for row in rows)]
+    if any(" (" in cell for row in rows for name, cell in row.items() if name not in ("Strategy", "Problem")):
+        title += ", with 95% intervals"
     return Table(title, header, [[row[name] for name in header] for row in rows])
 
 

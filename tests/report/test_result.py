@@ -28,9 +28,13 @@ def test_the_winner_is_the_confirmed_one_with_its_interval_start_and_metrics(tmp
     problem = NUMBERS | {"initial": [tmp_path / "a", tmp_path / "b"], "holdout": {"kind": "first_line"}}
     best = run(tmp_path / "run", lambda _, rng: f"9 {rng.random()}", problem, samples=24, strategy="archive").best
     page = Page(write_report(tmp_path / "run"))
-    for label, each in ("Best", best), ("Start", best.start):
-        assert "{} {:.6g} {:.6g} to {:.6g} {:.6g}".format(label, each.score, *each.interval, each.holdout) in page.text
-    assert "It is clearly better than the start." in page.text and f"<size> {len(best.text)}" in page.text
+    for row, form in [
+        ("Score", "{0.score:.6g}"),
+        ("95% interval", "{0.interval[0]:.6g} to {0.interval[1]:.6g}"),
+        ("Held out", "{0.holdout:.6g}"),
+    ]:
+        assert f"{row} {form.format(best)} {form.format(best.start)}" in page.text
+    assert "It is clearly better than the start." in page.text and f"<size> {len(best.text)} 1 " in page.text
     assert '<a href="#sample--1">Start</a>' in page.html
     held = page.samples()
     assert (held[0]["text"], held[-1]["text"]) == ("-50", "0")
@@ -68,6 +72,18 @@ def test_moves_spending_and_failures_agree_with_the_export(tmp_path):
     assert sum(tally.cost for tally in tallies.by_outcome(history).values()) == pytest.approx(result.usage.cost)
     text = Page(write_report(tmp_path)).text
     assert "A reply may have 777 tokens" in text and f"{result.counts['invalid']} × not a number" in text
+
+
+def test_what_was_not_measured_is_not_shown_as_zero(tmp_path, monkeypatch):
+    async def by_case(self, text):
+        return Outcome("ok", float(text), cases=(1.0, float(text)))
+
+    monkeypatch.setattr(FirstLine, "evaluate", by_case)
+    replies = iter([Reply("```\n0\n```"), Reply("```\n0.5\n```")])
+    run(tmp_path, lambda parent, rng: next(replies), samples=2, strategy="best-of-n")
+    page = Page(write_report(tmp_path))
+    assert "Tokens – none reported" in page.text
+    assert [each.get("cases") for each in page.samples().values()] == [[1, 2], None]
 
 
 def test_addresses_paths_and_commands_stay_out():

@@ -92,7 +92,7 @@ def test_different_scales_are_never_averaged(made_up):
     _, b = results.standings
     assert (b.best, b.versus.difference, b.rank, b.versus.improvement.value) == (None, None, 1.25, 0.75)
     assert [problem.standings[1].versus.difference.value for problem in results.problems] == [-8e9, 0.1, 0.1, 0.1]
-    assert tables(results)[-1].title.startswith("The median on each problem")
+    assert tables(results)[-1].title == "As scales differ, the median on each problem"
     assert any("Medians have no interval" in note for note in results.notes)
 
 

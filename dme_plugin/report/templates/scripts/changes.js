@@ -1,13 +1,13 @@
 // Shows a candidate, or what changed from another.
 const CONTEXT = 3, MOST_DIFF_LINES = 3000, MOST_WORDS = 2000;
-const linesOf = (text) => (text ? text.split("\n") : []);
+const linesOf = (text) => (text ? text.replace(/\n$/, "").split("\n") : []);
 
 function showCandidate(text) {
   return isPatch(text) ? showChanges("", text) : element("pre", {}, text);
 }
 
 function showChanges(before, after) {
-  if (before === after) return element("p", { className: "note" }, "The texts are the same.");
+  if (linesOf(before).join("\n") === linesOf(after).join("\n")) return note("The texts are the same.");
   if (![before, after].every((text) => !text || isPatch(text))) return diffBlock(edits(linesOf(before), linesOf(after)));
   return element("div", {}, ...comparePatches(before, after).map(({ path, notes, lines }) => {
     const [added, removed] = ["added", "removed"].map((kind) => lines.filter(([each]) => each === kind).length);

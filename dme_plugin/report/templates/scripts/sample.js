@@ -24,8 +24,8 @@ function measuresOf(run, row, candidate) {
   return new Map([["Score", row.score], ...own, ...Object.entries(candidate?.metrics ?? {})]);
 }
 
-function facts(run, row, candidate, exchange) {
-  const [reward, rarity, prior] = exchange?.weight ?? [], [read, cost] = exchange?.usage ?? [];
+function facts(run, row, candidate, proposal) {
+  const [reward, rarity, prior] = proposal?.weight ?? [], [read, cost] = proposal?.usage ?? [];
   const known = [
     ...[...measuresOf(run, row, candidate)].map(([name, value]) => [name, value === null ? null : number(value, name === "Score" ? 17 : 6)]),
     ...Object.entries({
@@ -36,7 +36,7 @@ function facts(run, row, candidate, exchange) {
       Move: row.move, Chain: row.chain, Step: row.step, Model: row.model,
       "Tokens read": read ? count(read) : null,
       Cost: cost ? `$${cost}` : null,
-      "log p": exchange?.logprob, "Answer tokens": exchange?.tokens,
+      "log p": proposal?.logprob, "Answer tokens": proposal?.tokens,
       "Reward term": reward, "Rarity term": rarity, "Length prior": prior || null,
     }),
   ].filter(([, value]) => value != null);
@@ -45,6 +45,7 @@ function facts(run, row, candidate, exchange) {
 
 async function comparison(run, row, candidate, against) {
   const choices = { parent: row.parent, best: run.best, start: run.start };
+  for (const name of ["best", "start"]) if (choices[name] === row.parent) choices[name] = null;
   const buttons = Object.entries(choices).filter(([, id]) => id !== null && id !== row.id).map(([name, id]) => (
     element("button", { id: `against-${name}`, ariaPressed: String(id === against), onclick: () => go({ against: id }) }, name)));
   const typed = element("input", { id: "against", type: "number", placeholder: "id", ariaLabel: "Compare with the sample of this id" });
@@ -66,7 +67,7 @@ async function comparison(run, row, candidate, against) {
 }
 
 async function describe(run, row, against) {
-  const [candidate, exchange] = await Promise.all([run.candidates.get(row.id), run.replies.get(row.id)]);
+  const [candidate, proposal] = await Promise.all([run.candidates.get(row.id), run.replies.get(row.id)]);
   const parts = [];
   const add = (title, name, body, ...buttons) => parts.push(
     element("div", { className: "bar" }, element("h3", {}, title), ...buttons), element("div", { className: `scroll ${name}`, tabIndex: 0 }, body));
@@ -75,7 +76,7 @@ async function describe(run, row, against) {
     const status = element("strong", { className: failed(row) ? "failed" : "" }, row.id > 0 ? `${plain(row.status)}. ` : "It has no score. ");
     parts.push(element("p", { className: "meaning" }, status, Object.hasOwn(run.meanings, row.status) ? run.meanings[row.status] : null));
   }
-  parts.push(facts(run, row, candidate, exchange));
+  parts.push(facts(run, row, candidate, proposal));
   if (failed(row)) addText("Feedback", "feedback", candidate?.feedback);
   if (candidate?.text || readView().against) parts.push(...(await comparison(run, row, candidate, against)));
   if (!candidate) parts.push(leftOut("this candidate's text"));
@@ -94,11 +95,11 @@ async function describe(run, row, against) {
     add(`Children (${count(children.length)}), best first`, "children", element("p", { className: "facts" }, ...links));
   }
   addText("Details", "details", candidate?.details);
-  if (!exchange) return row.id > 0 ? [...parts, leftOut("this sample's reply and prompt")] : parts;
-  const [before, span, after] = exchange.reply;
+  if (!proposal) return row.id > 0 ? [...parts, leftOut("this sample's reply and prompt")] : parts;
+  const [before, span, after] = proposal.reply;
   if (span) add("Reply and reasoning, with the answer span marked", "reply", element("pre", {}, before, element("mark", {}, span), after), copyButton(before + span + after));
   else addText("Reply", "reply", before + after);
-  for (const [role, text] of exchange.prompt ?? []) addText(`Prompt: ${role}`, "prompt", text);
+  for (const [role, text] of proposal.prompt ?? []) addText(`Prompt: ${role}`, "prompt", text);
   return parts;
 }
 
