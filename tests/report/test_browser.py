@@ -7,9 +7,9 @@ from playwright.sync_api import expect
 
 import dme_plugin
 from dme_plugin.report.write import write_report
-from dme_plugin.studies.api import compare
 from tests.report.browser import CHROMIUM, chromium, visit
 from tests.report.runs import NUMBERS, FirstLine, model, ring_of_circles, run, walk
+from tests.studies import support
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
 MARKUP = '</script><script>window.ran = 1</script><img src=x onerror="window.ran = 1"><!-- $\\x$ &amp; 🙂 {{ 7 }}'
@@ -79,6 +79,7 @@ def test_a_packing_is_drawn_and_its_samples_open(page, tmp_path):
     page.select_option("#order", "first")
     page.click("#next")
     expect(page.locator("#list tbody a")).to_have_text(["21", "22", "23", "24"])
+    expect(page.locator("#previous")).to_be_focused()
     page.fill("#q", "#7")
     page.keyboard.press("Enter")
     page.click("dialog .facts a")
@@ -91,7 +92,7 @@ def test_a_study_has_its_tables_and_plots(page, tmp_path):
     (problem := tmp_path / "numbers.yaml").write_text("prompt: A number.\nevaluator: {kind: first_line}\n")
     strategies = ["best-of-n", {"strategy": "dme", "label": "</svg><script>$\\x$"}]
     study = {"strategies": strategies, "problems": [str(problem)], "seeds": 2}
-    compare(study, out=tmp_path / "study", model=model(walk), samples=48)
+    support.run(study, tmp_path / "study", model=model(walk), samples=8)
     visit(page, write_report(tmp_path / "study", runs=2))
     assert strategies[1]["label"] in page.locator("#standings td").all_text_contents()
     assert strategies[1]["label"] in page.locator("#plots svg text").all_text_contents()
@@ -150,6 +151,13 @@ def test_candidates_are_found_compared_and_taken_away_by_keyboard(page, tmp_path
         page.click("#save")
     assert saved.value.path().read_text().splitlines()[1].startswith('2,,0,0,"ok",3,')
     assert page.locator("#scatter circle").count() == 3
+
+
+def test_a_final_newline_is_no_change(page, tmp_path):
+    (tmp_path / "start.txt").write_text("1\nsame\n")
+    run(tmp_path / "run", lambda parent, rng: "2\nsame", NUMBERS | {"initial": tmp_path / "start.txt"}, samples=1)
+    visit(page, write_report(tmp_path / "run"))
+    expect(page.locator("#lineage .removed")).to_have_text(["1"])
 
 
 def test_patches_are_shown_and_compared_file_by_file(page, tmp_path, monkeypatch):

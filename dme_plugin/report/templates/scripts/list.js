@@ -73,7 +73,7 @@ function fillFilters(run) {
     input.oninput = name === "q" ? () => (clearTimeout(timer), (timer = setTimeout(apply, 150))) : apply;
   }
   $("q").onkeydown = (event) => {
-    const id = /^#?(-?\d+)$/.exec($("q").value)?.[1];
+    const id = /^#(-?\d+)$/.exec($("q").value)?.[1];
     if (event.key !== "Enter" || !id) return;
     event.preventDefault(); // or the key would go on to press the dialog's button
     $("q").value = "";
@@ -116,8 +116,10 @@ function makeList(run) {
     $("list").tHead.replaceChildren(element("tr", {}, head(""), head("Sample"), head("Score"), ...columns.map(({ name }) => head(name, "wide")), head("What is new")));
     $("list").tBodies[0].replaceChildren(...shown.slice(from, to).map((row) => line(row, columns, searchPattern(view))));
     $("range").textContent = to ? `${count(from + 1)}–${count(to)} of ${count(shown.length)}` : "No sample matches.";
+    const turners = [$("previous"), $("next")], focused = turners.find((button) => button === document.activeElement);
     $("previous").disabled = !from;
     $("next").disabled = to === shown.length;
+    if (focused?.disabled) turners.find((button) => !button.disabled)?.focus();
   }
 
   fillFilters(run);
