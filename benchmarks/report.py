@@ -8,7 +8,6 @@ import tempfile
 import time
 import timeit
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -17,8 +16,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import dme_plugin
 from dme_plugin.registry import registry
-from dme_plugin.report.drawing import Exhibit
-from dme_plugin.report.svg import house_style, inline_svg
+from dme_plugin.report.drawing import BestCandidate
+from dme_plugin.report.svg import inline_svg, plot_style
 from dme_plugin.report.write import write_report
 from tests.report import runs
 from tests.report.browser import CHROMIUM, chromium, visit
@@ -41,25 +40,41 @@ def long_replies(out):
     runs.run(out, lambda parent, rng: (" ".join(rng.choices(words, k=32_000)), runs.walk(parent, rng)), samples=1000)
 
 
-def opening(browser, path):
-    """Seconds until the page's list is filled, of the tab's CPU, to show a sample, and to search."""
+# Each does something in the page, and says when that is done.
+ACTIONS = {
+    "open a sample": ("document.querySelector('#list .preview').click()", "$('sample').open"),
+    "close it": ("$('close').click()", "!$('sample').open"),
+    "sort": ("go({order: '-Characters'})", "$('range').textContent.startsWith('1–')"),
+    "turn a page": ("$('next').click()", "$('range').textContent.startsWith('21–')"),
+    "search": ("go({q: 'nowhere'})", "$('range').textContent.startsWith('No sample')"),
+    "search again": ("go({q: 'elsewhere'})", "$('range').textContent.startsWith('No sample')"),
+    "search replies": ("go({replies: 1})", "$('range').textContent.startsWith('No sample')"),
+}
+PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+
+
+def in_browser(browser, path):
+    """Seconds on the clock and of the tab's CPU, for opening the page and for each action."""
     page = browser.new_page()
     tools = page.context.new_cdp_session(page)
     tools.send("Performance.enable")
-    began = time.perf_counter()
+
+    def clocks():
+        page.evaluate(PAINTED)
+        metrics = {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}
+        return time.perf_counter(), metrics["ProcessTime"]
+
+    readings = [(time.perf_counter(), 0.0)]
     visit(page, path)
     page.wait_for_selector("#list .preview:not(:empty)")
-    page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
-    opened = time.perf_counter()
-    cpu = {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}["ProcessTime"]
-    page.evaluate("document.querySelector('#list .preview').click()")
-    page.wait_for_selector("dialog[open]")
-    clicked = time.perf_counter()
-    page.evaluate("location.hash = 'q=nowhere'")
-    page.wait_for_selector("#range:text('No sample')")
-    searched = time.perf_counter()
+    readings.append(clocks())
+    for action, done in ACTIONS.values():
+        page.evaluate(action)
+        while not page.evaluate(done):
+            page.evaluate(PAINTED)
+        readings.append(clocks())
     page.close()
-    return opened - began, cpu, clicked - opened, searched - clicked
+    return np.diff(readings, axis=0)
 
 
 def measure(title, make, out):
@@ -77,16 +92,17 @@ def measure(title, make, out):
         print("  not opened: no chromium on PATH")
         return
     with chromium() as browser:
-        opened, cpu, clicked, searched = map(median, zip(*(opening(browser, path) for _ in range(3)), strict=True))
-    print(f"  opens in {opened:.2f} s (median of 3; target: under 2): {verdict(opened, 2)}")
-    print(f"  the tab took {cpu:.2f} s of CPU; a clicked sample shows in {clicked:.2f} s, a search in {searched:.2f} s")
+        times = np.median([in_browser(browser, path) for _ in range(3)], axis=0)
+    print(f"  opens in {times[0, 0]:.2f} s (median of 3; target: under 2): {verdict(times[0, 0], 2)}")
+    for name, (wall, cpu) in zip(["open the page", *ACTIONS], times, strict=True):
+        print(f"    {name:15} {wall:.2f} s, {cpu:.2f} s of CPU")
 
 
 def step_function():
-    best = Exhibit("", 0.0, np.random.default_rng(0).random(STEPS).tolist(), None, None, None)
+    best = BestCandidate("", 0.0, np.random.default_rng(0).random(STEPS).tolist(), None, None, None)
 
     def draw():
-        with house_style():
+        with plot_style():
             registry().get("drawings", "second_autocorrelation")(best, figure := Figure())
             return inline_svg(figure)
 

@@ -9,7 +9,7 @@ from ..diagnostics import Advice, on_failures, on_variety
 from .history import History
 
 _FEW_STEPS = 5
-_COSTLY, _BLIND = 0.2, 0.5  # of the score that a random pick gives up
+_COSTLY, _NEAR_RANDOM = 0.2, 0.5  # of the score that a random pick gives up
 _DECISIVE = 3  # the times by which the reward should outweigh the other terms
 
 
@@ -17,7 +17,9 @@ def advise(history: History) -> list[Advice]:
     total, solved = len(history.finished), history.result.stopped == "target"
     advice = [*on_failures(history.failures, total, history.examples, solved=solved), *_on_weights(history)]
     if not solved:
-        advice += on_variety(total, history.repeats, Counter(history.merits.values()), history.spec.search.temperature)
+        advice += on_variety(
+            total, history.repeats, Counter(history.signed_scores.values()), history.spec.search.temperature
+        )
     return advice
 
 
@@ -26,7 +28,7 @@ def _on_weights(history: History) -> Iterator[Advice]:
     if len(contested) < _FEW_STEPS:
         return
     # Pooled, so that trading a tiny score for rarity, as a converged chain should, counts for as little as it costs.
-    lost = sum(choice.weighted_gap for choice in contested) / sum(choice.blind_gap for choice in contested)
+    lost = sum(choice.weighted_gap for choice in contested) / sum(choice.random_gap for choice in contested)
     if lost < _COSTLY:
         return
     reward, rarity, prior = (median(getattr(c, term) for c in contested) for term in ("reward", "rarity", "prior"))
@@ -40,7 +42,7 @@ def _on_weights(history: History) -> Iterator[Advice]:
             f"Within a typical batch the length prior varies by {prior:.3g} nats and the reward by {reward:.3g}, so "
             f"short answers win over good ones. Run with {better}{without}.",
         )
-    elif lost >= _BLIND:
+    elif lost >= _NEAR_RANDOM:
         yield Advice(
             "β is too small for this score's scale",
             f"At β = {beta:g} the reward varies by {reward:.3g} nats within a typical batch and rarity by "

@@ -32,24 +32,24 @@ class Chart(NamedTuple):
 
 
 def progress_chart(history: History) -> Chart | None:
-    if not history.merits:
+    if not history.signed_scores:
         return None
     sign, last = history.sign, max(*history.entries, 1)
-    ids, merits = np.array(list(history.merits)), np.array(list(history.merits.values()))
+    ids, signed_scores = np.array(list(history.signed_scores)), np.array(list(history.signed_scores.values()))
     low, high = _window(history)
     figure, axes = _new(
         "Score" if sign > 0 else "Score (lower is better)", last, height=3.4 if history.result.references else 4.3
     )
-    inside = np.flatnonzero(merits >= low)
+    inside = np.flatnonzero(signed_scores >= low)
     cells = np.floor(ids[inside].clip(0) / last * _GRID[0]) * 1000 + np.floor(
-        (merits[inside] - low) / (high - low) * _GRID[1]
+        (signed_scores[inside] - low) / (high - low) * _GRID[1]
     )
     dots = inside[np.unique(cells, return_index=True)[1]]
-    _dots(axes, ids[dots], sign * merits[dots], s=11, color=GREY, alpha=0.65)
+    _dots(axes, ids[dots], sign * signed_scores[dots], s=11, color=GREY, alpha=0.65)
     for value, colour in zip(history.result.references.values(), cycle(REFERENCE_COLOURS), strict=False):
         axes.axhline(bounded(value), color=colour, linewidth=1, linestyle=(0, (4, 3)))
     records = _thinned(history.records)
-    scores = [sign * history.merits[number] for number in records]
+    scores = [sign * history.signed_scores[number] for number in records]
     axes.step(np.clip([*records, last], 0, None), [*scores, scores[-1]], where="post", color=BLUE, linewidth=1.8)
     _dots(axes, records, scores, s=22, color=BLUE, zorder=3)
     _set_window(axes, history, low, high)
@@ -106,7 +106,7 @@ def _chains(history: History) -> Chart:
         if chain >= _MOST_CHAINS:
             continue
         at, current = zip(*_thinned(sorted(states)), strict=True)
-        scores = [history.sign * history.merits[number] for number in current]
+        scores = [history.sign * history.signed_scores[number] for number in current]
         axes.step(at, scores, where="post", linewidth=1.2, color=f"C{chain}", marker="." * (len(at) == 1))
     _mark_changes(axes, history)
     _set_window(axes, history, *_window(history))
@@ -162,12 +162,12 @@ def _dots(axes: Axes, ids: ArrayLike, scores: ArrayLike, **style: Any) -> None:
 
 
 def _window(history: History) -> tuple[float, float]:
-    """The merits to show: every reference, and all scores but those so bad that they would flatten the rest."""
-    merits = np.array(list(history.merits.values()))
+    """The signed scores to show: every reference, and all scores but those so bad that they would flatten the rest."""
+    signed_scores = np.array(list(history.signed_scores.values()))
     marks = [bounded(history.sign * value) for value in history.result.references.values()]
-    high, quartile = max([merits.max(), *marks]), np.quantile(merits, 0.25, method="higher")
-    fence = quartile - 3 * (high - quartile) if high > quartile and len(merits) > _FEW_SCORES else -np.inf
-    low = min([merits[merits >= fence].min(), *marks])
+    high, quartile = max([signed_scores.max(), *marks]), np.quantile(signed_scores, 0.25, method="higher")
+    fence = quartile - 3 * (high - quartile) if high > quartile and len(signed_scores) > _FEW_SCORES else -np.inf
+    low = min([signed_scores[signed_scores >= fence].min(), *marks])
     least = max(1e-12 * abs(high), 1e-200)
     return (low, high) if high - low > least else (low - (abs(low) / 20 + least if low else 1), high)
 

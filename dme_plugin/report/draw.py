@@ -12,8 +12,8 @@ from ..config.build import build_evaluator
 from ..journal.format import Sample
 from ..journal.reader import JournalReader
 from ..registry import registry
-from .drawing import Exhibit, Table
-from .svg import house_style, inline_svg
+from .drawing import BestCandidate, Table
+from .svg import inline_svg, plot_style
 
 _MOST_BYTES = 1_000_000
 _MOST_ROWS, _MOST_COLUMNS, _CELL_LENGTH = 200, 8, 100
@@ -30,24 +30,24 @@ def draw_best(journal: JournalReader, best: Sample) -> Drawn | None:
     for name in dict.fromkeys([problem.name, problem.evaluator.kind]):
         if name in registry().owners("drawings"):
             try:
-                if drawn := _draw(registry().get("drawings", name), _exhibit(journal, best)):
+                if drawn := _draw(registry().get("drawings", name), _best_candidate(journal, best)):
                     return drawn
             except Exception as error:  # a broken drawing costs only itself
                 return Drawn(f"The drawing '{name}' failed: {type(error).__name__}: {error}")
     return None
 
 
-def _exhibit(journal: JournalReader, best: Sample) -> Exhibit:
+def _best_candidate(journal: JournalReader, best: Sample) -> BestCandidate:
     assert best.outcome and best.score is not None
     construction = msgspec.json.decode(journal.construction(best.id) or b"null")
     evaluator = partial(build_evaluator, journal.spec)
-    return Exhibit(best.text, best.score, construction, best.outcome.cases, best.outcome.details, evaluator)
+    return BestCandidate(best.text, best.score, construction, best.outcome.cases, best.outcome.details, evaluator)
 
 
-def _draw(drawing: Any, exhibit: Exhibit) -> Drawn | None:
-    with house_style():  # its own, so that a drawing's changes to matplotlib's settings end with it
+def _draw(drawing: Any, best: BestCandidate) -> Drawn | None:
+    with plot_style():  # its own, so that a drawing's changes to matplotlib's settings end with it
         figure = Figure()
-        answer = drawing(exhibit, figure)
+        answer = drawing(best, figure)
         svg = inline_svg(figure) if figure.axes else None
     if svg and len(svg.encode()) > _MOST_BYTES:
         raise ValueError(f"its SVG is over {_MOST_BYTES:,} bytes; draw less, or set rasterized=True")

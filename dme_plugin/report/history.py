@@ -33,7 +33,7 @@ class Choice(Struct, frozen=True, gc=False):
     tied: bool  # the pick was one of several with the best score and unequal weights
     runner_up: float  # the second-best score's gap; 0 if all are equal
     weighted_gap: float  # expected of a pick by the weights
-    blind_gap: float  # expected of a pick at random
+    random_gap: float  # expected of a pick at random
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class History:
     spec: RunSpec
     result: Result
     entries: dict[int, Row]
-    merits: dict[int, float]  # the scores, signed so that higher is better
+    signed_scores: dict[int, float]  # so that higher is better
     # By the restarts before it and the chain: a step's last sample, and the candidate current after it.
     states: dict[tuple[int, int], list[tuple[int, int]]]
     choices: list[Choice]
@@ -57,8 +57,8 @@ class History:
 
     @property
     def best_start(self) -> int:
-        starts = [number for number in self.merits if number <= INITIAL_ID]
-        return max(starts[::-1], key=self.merits.__getitem__, default=INITIAL_ID)
+        starts = [number for number in self.signed_scores if number <= INITIAL_ID]
+        return max(starts[::-1], key=self.signed_scores.__getitem__, default=INITIAL_ID)
 
     @property
     def failed_holdout(self) -> bool:
@@ -115,10 +115,10 @@ class History:
         before = None
         for number in self.records:
             score = self.own_score(self.entries[number])
-            own = self.merits[number] if score is None else bounded(self.sign * score)
+            own = self.signed_scores[number] if score is None else bounded(self.sign * score)
             base = own if before is None else before
-            gains[number] = (own - base if before is None or own > base else None), self.merits[number] - base
-            before = self.merits[number]
+            gains[number] = (own - base if before is None or own > base else None), self.signed_scores[number] - base
+            before = self.signed_scores[number]
         return gains
 
 
@@ -129,7 +129,9 @@ def bounded(value: float) -> float:
 def read_history(journal: OutlineReader) -> History:
     spec, entries = journal.spec, journal.outline()
     sign = SIGN[spec.problem.goal]
-    merits = {number: bounded(sign * entry.score) for number, entry in entries.items() if entry.score is not None}
+    signed_scores = {
+        number: bounded(sign * entry.score) for number, entry in entries.items() if entry.score is not None
+    }
     states: dict[tuple[int, int], list[tuple[int, int]]] = {}
     restarts = sorted({change.request for change in journal.changes if change.restart})
     choices, weighed, weights = [], 0, dict[int, Weight]()
@@ -142,25 +144,29 @@ def read_history(journal: OutlineReader) -> History:
             continue
         if not (asked := requests.pop(event.request, None)) or not (selection := event.selection):
             continue
-        if selection.state in merits:
+        if selection.state in signed_scores:
             last = asked.first + (asked.n - 1) * spec.search.chains
             states.setdefault((bisect_right(restarts, asked.request), asked.chain), []).append((last, selection.state))
         weighed += bool(selection.weights)
         weights |= {weight.id: weight for weight in selection.weights}
-        if len(selection.weights) > 1 and all(weight.id in merits for weight in selection.weights):
-            choices.append(_choice(asked.first, selection, merits))
+        if len(selection.weights) > 1 and all(weight.id in signed_scores for weight in selection.weights):
+            choices.append(_choice(asked.first, selection, signed_scores))
     choices.sort(key=lambda choice: choice.at)
     later = list(journal.later_evaluations())
-    return History(spec, summarize(journal), entries, merits, states, choices, weighed, later, moves, restarts, weights)
+    return History(
+        spec, summarize(journal), entries, signed_scores, states, choices, weighed, later, moves, restarts, weights
+    )
 
 
-def _choice(at: int, selection: Selection, merits: Mapping[int, float]) -> Choice:
+def _choice(at: int, selection: Selection, signed_scores: Mapping[int, float]) -> Choice:
     weights = selection.weights
-    top = max(merits[weight.id] for weight in weights)
-    gaps = {weight.id: top - merits[weight.id] for weight in weights}
+    top = max(signed_scores[weight.id] for weight in weights)
+    gaps = {weight.id: top - signed_scores[weight.id] for weight in weights}
     real = [gap if gap > _NOISE * abs(top) else 0.0 for gap in gaps.values()]
     shares = _normalised([weight.total for weight in weights])
-    picked = 0.0 if selection.state is None else top - merits.get(selection.state, top)  # it may be an earlier one
+    picked = (
+        0.0 if selection.state is None else top - signed_scores.get(selection.state, top)
+    )  # it may be an earlier one
     leaders = {weight.id: weight.total for weight in weights if not gaps[weight.id]}
     return Choice(
         at=at,
@@ -173,7 +179,7 @@ def _choice(at: int, selection: Selection, merits: Mapping[int, float]) -> Choic
         tied=selection.state in leaders and len(set(leaders.values())) > 1,
         runner_up=min(filter(None, real), default=0.0),
         weighted_gap=sum(share * gap for share, gap in zip(shares, real, strict=True)),
-        blind_gap=sum(real) / len(real),
+        random_gap=sum(real) / len(real),
     )
 
 

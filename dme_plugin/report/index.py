@@ -8,7 +8,7 @@ from itertools import islice
 from ..journal.outline import Row
 from .failures import Failure, meanings
 from .history import History
-from .packing import clip, packed
+from .packing import clip, packed, rounded
 from .settings import model_name
 
 _MOST_METRICS = 24
@@ -61,7 +61,10 @@ def _labels(values: Iterable[str | None], shown: Callable[[str], str] = str) -> 
 
 def _measures(rows: Sequence[Row], metrics: Sequence[str]) -> list[tuple[str, list[float | None]]]:
     measures: list[tuple[str, list[float | None]]] = [
-        (clip(name, 100), [_rounded(row.metrics.get(name), 6) if row.metrics else None for row in rows])
+        (
+            clip(name, 100),
+            [rounded(row.metrics[name], 6) if row.metrics and name in row.metrics else None for row in rows],
+        )
         for name in metrics
     ]
     measures += [
@@ -71,7 +74,3 @@ def _measures(rows: Sequence[Row], metrics: Sequence[str]) -> list[tuple[str, li
     ]
     known = (each for each in measures if any(value is not None for value in each[1]))
     return list(islice(known, _MOST_NUMBERS // max(len(rows), 1)))
-
-
-def _rounded(value: float | None, digits: int) -> float | None:
-    return value and float(f"{value:.{digits}g}")

@@ -21,7 +21,7 @@ def trace_lineage(history: History) -> list[Generation]:
     line = history.lineage
     if not line:
         return []
-    improving = [at for at, _ in records("maximize", enumerate(map(history.merits.get, line)))]
+    improving = [at for at, _ in records("maximize", enumerate(map(history.signed_scores.get, line)))]
     wanted = dict.fromkeys(chain([len(line) - 1, 0], reversed(improving), reversed(range(len(line)))))
     return [_generation(history, at) for at in sorted(islice(wanted, _MOST_STEPS), reverse=True)]
 

@@ -15,6 +15,10 @@ def packed(data: object) -> str:
     return base64.b64encode(zlib.compress(encode(data), 5)).decode()
 
 
+def rounded(value: float, digits: int) -> float:
+    return value and float(f"{value:.{digits}g}")
+
+
 def clip(text: str, most: int = MOST_CHARACTERS) -> str:
     if len(text) <= most:
         return text

@@ -15,7 +15,7 @@ from .settings import label, model_name, without_places
 
 FILE_NAME = "report.html"
 RELOAD_SECONDS = 5
-_SCRIPTS = "dom", "archive", "view", "diff", "changes", "list", "sample", "scatter", "live", "page"
+_SCRIPTS = "dom", "unpack", "view", "diff", "changes", "list", "sample", "scatter", "live", "page"
 
 
 def render(template: str, *, next_in: float, **values: object) -> bytes:

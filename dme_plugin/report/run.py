@@ -8,16 +8,16 @@ from statistics import fmean, median
 from ..journal.outline import OutlineReader
 from . import tallies
 from .advice import advise
-from .archive import Archive, by_priority, pack_samples
 from .charts import REFERENCE_COLOURS, diagnostic_charts, progress_chart
-from .exhibit import draw_best
+from .draw import draw_best
 from .failures import failures, meanings
 from .history import History, read_history
 from .index import pack_index
 from .lineage import trace_lineage
 from .page import render
 from .settings import revision, shown_settings
-from .svg import house_style
+from .svg import plot_style
+from .texts import Texts, by_priority, pack_texts
 
 MOST_BYTES = 9_800_000
 
@@ -26,7 +26,7 @@ def run_page(run_dir: Path, *, next_in: float = 0) -> bytes:
     with OutlineReader(run_dir) as journal:
         history = read_history(journal)
         best = journal.sample(history.result.best.id) if history.result.best else None
-        with house_style():
+        with plot_style():
             progress, charts = progress_chart(history), diagnostic_charts(history)
         lineage, failed = trace_lineage(history), failures(history)
         groups = by_priority(
@@ -59,7 +59,7 @@ def run_page(run_dir: Path, *, next_in: float = 0) -> bytes:
             listed=len(listed),
             index=pack_index(history, failed, listed, next((each.suffix for each in run_dir.glob("best.*")), ".txt")),
         )
-        return page(archive=pack_samples(journal, history, groups, MOST_BYTES - len(page(archive=Archive()))))
+        return page(texts=pack_texts(journal, history, groups, MOST_BYTES - len(page(texts=Texts()))))
 
 
 def _weights(history: History) -> dict[str, float] | None:

@@ -17,7 +17,7 @@ from ..studies.results import Run, StudyResults, load_study
 from ..studies.table import findings, tables
 from .page import FILE_NAME, render
 from .run import run_page
-from .svg import house_style, inline_svg
+from .svg import inline_svg, plot_style
 
 _MOST_ROWS = 2000
 _MOST_BYTES = 6_000_000  # of all plots
@@ -58,7 +58,7 @@ def _is_current(page: Path, folder: Path, run: Run) -> bool:
 
 
 def _page(results: StudyResults, links: dict[str, str], next_in: float) -> bytes:
-    with house_style():
+    with plot_style():
         plots = list(_plots(results))
     return render(
         "study.jinja",

@@ -99,7 +99,7 @@ def _tally(history: History, key: Callable[[Row], str]) -> dict[str, Tally]:
             tally.prompt_tokens += usage.prompt_tokens
             tally.completion_tokens += usage.completion_tokens
             tally.cost += usage.cost
-        parent = None if row.parent is None else history.merits.get(row.parent)
+        parent = None if row.parent is None else history.signed_scores.get(row.parent)
         if row.start_score is not None:  # the parent may have been rerun since
             parent = bounded(sign * row.start_score)
         tally.children += parent is not None

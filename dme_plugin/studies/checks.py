@@ -63,7 +63,7 @@ class _StopAtOnce(Observer):
         raise StopRun("rehearsal")
 
 
-async def rehearse(study: Study, keys: Iterable[Key], host: Host) -> None:
+async def dry_run(study: Study, keys: Iterable[Key], host: Host) -> None:
     """Set up runs as far as their first request, until each strategy on its model and each problem has been tried."""
     host, tried = replace(host, observers=[_StopAtOnce()]), set[bytes]()
     for problem, strategy in dict.fromkeys(key[:2] for key in keys):

@@ -91,10 +91,10 @@ def _curves(results: StudyResults) -> Iterator[Row]:
 
 def _csv(rows: Sequence[Row]) -> bytes:
     text = io.StringIO()
-    csv.writer(text).writerows([rows[0], *(map(_inert, row.values()) for row in rows)])
+    csv.writer(text).writerows([rows[0], *(map(_escape_formula, row.values()) for row in rows)])
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel misreads labels such as β
 
 
-def _inert(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell

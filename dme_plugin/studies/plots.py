@@ -103,7 +103,7 @@ def time_figure(results: StudyResults) -> Figure | None:
     axes.set(title="Time a run", xlabel="seconds, on average", xlim=(0, 1.5 * axes.get_xlim()[1]))
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    return _literal(figure)
+    return _without_mathtext(figure)
 
 
 def _panel(axes: Axes, results: StudyResults, problem: ProblemResults) -> None:
@@ -156,7 +156,7 @@ def _draw(axes: Axes, budgets: Sequence[int], rows: Sequence[Standing], measure:
 def _later_values(axes: Axes, budget: int) -> Floats:
     """Without the first few samples' values, which would squash the part where strategies differ."""
     points = np.concatenate([np.empty((0, 2)), *(line.get_xydata() for line in axes.lines)])
-    return points[(points[:, 0] >= budget / 25) & np.isfinite(points[:, 1]), 1]
+    return np.extract((points[:, 0] >= budget / 25) & np.isfinite(points[:, 1]), points[:, 1])
 
 
 def _finish(figure: Figure) -> Figure:
@@ -171,10 +171,10 @@ def _finish(figure: Figure) -> Figure:
         legend.set_title("with 95% intervals")
     for text, line in zip(legend.get_texts(), lines, strict=True):
         text.set_text(line.get_label())  # given any other way, a label that starts with _ is dropped
-    return _literal(figure)
+    return _without_mathtext(figure)
 
 
-def _literal(figure: Figure) -> Figure:
+def _without_mathtext(figure: Figure) -> Figure:
     """Labels are the user's text, not formulas."""
     for text in figure.findobj(Text):
         text.set_parse_math(False)

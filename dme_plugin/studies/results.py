@@ -117,7 +117,7 @@ def _notes(manifest: Manifest, grid: Grid, finished: dict[Key, Record]) -> list[
     if any(problem.target is not None and not problem.accuracy for problem in grid.problems):
         notes.append("A run stops at its target, so a score beyond it counts as the target. runs.csv has the scores.")
     if any(not problem.accuracy and len(grid.seeds[problem.label]) < FEWEST for problem in grid.problems):
-        notes.append(f"Medians have no interval, as a 95% one takes {FEWEST} seeds. --seeds {FEWEST} adds the rest.")
+        notes.append(f"Medians have no interval, as a 95% one takes {FEWEST} seeds.")
     if early := Counter(record.stopped for record in finished.values() if record.stopped not in ("budget", "target")):
         why = ", ".join(f"{describe_stop(reason or '')}: {count:,}" for reason, count in early.items())
         notes.append(f"Some runs ended short of their budget ({why}). They count with the best that they had found.")

@@ -21,7 +21,7 @@ from ..runs.start import resume_run, start_run
 from ..sandbox.settings import cores
 from ..seams.strategy import Selection
 from ..spec import RunSpec
-from .checks import check_existing, rehearse
+from .checks import check_existing, dry_run
 from .definition import Study
 from .folder import (
     OUTPUTS,
@@ -85,11 +85,11 @@ async def _run_missing(study: Study, folder: Path, watcher: Watcher) -> None:
             delete_weights(folder / run_path(key))
     async with aclosing(ModelPool(_concurrency(study, parallel))) as pool:
         host = Host(pool=pool, hidden=(folder / RUNS,), warn=warn)
-        await rehearse(study, pending, host)
+        await dry_run(study, pending, host)
         write_manifest(folder, replace(manifest, parallel=max(manifest.parallel, parallel)))
         (folder / RUNS).mkdir(exist_ok=True)
         watcher.on_plan(folder, len(study.specs) * len(study.seeds), len(pending))
-        await _Crew(study, folder, parallel, host, watcher).run(iter(pending))
+        await _Workers(study, folder, parallel, host, watcher).run(iter(pending))
 
 
 def _manifest(study: Study, parallel: int) -> Manifest:
@@ -157,7 +157,7 @@ class _EachStep(Observer):
         self._act()
 
 
-class _Crew:
+class _Workers:
     """After a failure, the other runs stop once the replies that they have paid for are in."""
 
     def __init__(self, study: Study, folder: Path, size: int, host: Host, watcher: Watcher) -> None:

@@ -89,8 +89,8 @@ def lead(grid: Grid, rows: Sequence[Standing]) -> Lead | None:
         return None
     sign = SIGN[grid.problems[0].goal] if one_scale(grid.problems) else None
     scores = [row.best.value if row.best else None for row in rows]
-    merits = [(sign * s if sign and s is not None else -np.inf, -row.rank) for s, row in zip(scores, rows, strict=True)]
-    leader = rows[merits.index(max(merits))].strategy
+    keys = [(sign * s if sign and s is not None else -np.inf, -row.rank) for s, row in zip(scores, rows, strict=True)]
+    leader = rows[keys.index(max(keys))].strategy
     own = grid.cells(leader, grid.problems)
     others = {
         row.strategy: _versus(own, grid.cells(row.strategy, grid.problems), grid.problems, sign, whole=False)

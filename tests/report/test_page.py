@@ -7,7 +7,7 @@ import matplotlib
 import pytest
 
 import dme_plugin
-from dme_plugin.report import archive, lineage
+from dme_plugin.report import lineage, texts
 from dme_plugin.report.write import write_report
 from tests.commands import dme
 from tests.report.pages import Page
@@ -92,7 +92,7 @@ def test_long_replies_fill_the_page_to_under_ten_megabytes(tmp_path, monkeypatch
     def thinks(parent, rng):
         return base64.b64encode(rng.randbytes(96_000)).decode(), "oops" if rng.random() < 0.02 else walk(parent, rng)
 
-    monkeypatch.setattr(archive, "MOST_LISTED", 10)
+    monkeypatch.setattr(texts, "MOST_LISTED", 10)
     page = page_of(tmp_path, thinks, samples=160, strategy="best-of-n")
     held, rows = page.samples("replies"), list(dme_plugin.export(tmp_path))
     assert 9e6 < (tmp_path / "report.html").stat().st_size < 10e6

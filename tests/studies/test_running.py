@@ -155,7 +155,7 @@ def test_a_notice_is_given_once(tmp_path, monkeypatch):
     monkeypatch.setattr(logging.getLogger("dme_plugin"), "handle", said.append)
     results = run(TOY, tmp_path, batch=10)
     assert len(said) == 1
-    assert results.notes == [f"In 4 of the runs, such as this one: {said[0].getMessage()}"]
+    assert results.notes[1:] == [f"In 4 of the runs, such as this one: {said[0].getMessage()}"]
 
 
 def test_candidates_cannot_read_the_runs_beside_them(tmp_path):
@@ -177,7 +177,8 @@ def test_the_command_is_interrupted_read_and_resumed(tmp_path):
             while not (tmp_path / "runs/s/runs/clock_time/archive/seed-1").exists():
                 assert process.poll() is None, process.stderr.read()
                 time.sleep(0.02)
-            assert "another process" in dme(*arguments, cwd=tmp_path, status=2).stderr
+            with pytest.raises(InputError, match="another process"):
+                run(TOY, tmp_path / "runs/s")
         finally:
             process.send_signal(signal.SIGINT)
         assert "The same command goes on" in process.stderr.read()

@@ -19,7 +19,7 @@ function readBlocks(kind) {
       return block ? (await open(block)).get(id) : null;
     },
     async find(matches, found) {
-      for (const block of blocks) for (const [id, sample] of await open(block)) if (matches(sample)) found.add(id);
+      for (const samples of await Promise.all(blocks.map(open))) for (const [id, sample] of samples) if (matches(sample)) found.add(id);
     },
   };
 }
