@@ -1,5 +1,6 @@
 from .api import aresume, arun, resume, run
 from .config.documents import read_bytes, read_text
+from .digests import digest_of
 from .errors import (
     ContextOverflow,
     DMEError,
@@ -108,6 +109,7 @@ __all__ = [
     "aresume",
     "arun",
     "compare",
+    "digest_of",
     "evaluate",
     "export",
     "hookimpl",

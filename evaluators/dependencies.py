@@ -1,24 +1,22 @@
 """The files that scores depend on, as they come to light."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from dme_plugin import InputError
+from dme_plugin import InputError, digest_of
 
 from . import tracing
 
-_HASHED_BYTES = 2**26  # a larger file goes by its size and time
-_OURS = Path(__file__).resolve().parent
+_OURS = f"{Path(__file__).resolve().parent}/"
 
 
 @dataclass
 class _Version:
     stamps: set[str]  # a file that is only saved again has several
-    digest: bytes | None
+    digest: str
 
 
 class Dependencies:
@@ -33,12 +31,12 @@ class Dependencies:
 
     def files(self) -> list[Path]:
         """Without the built-in verifiers, so that a run can resume under a later release."""
-        return [path for path in self._known if _OURS not in path.parents]
+        return [path for path in self._known if not str(path).startswith(_OURS)]
 
     def add(self, paths: Iterable[Path]) -> None:
         for path in paths:
             if path not in self._known and path not in self._written and self._counts(path) and (now := _stamp(path)):
-                self._known[path] = _Version({now}, _digest(path))
+                self._known[path] = _Version({now}, digest_of(path))
 
     def update(self, log: bytes) -> list[str]:
         """Take in a job's log and check every file. Returns the modules that the job found and could not read."""
@@ -64,7 +62,7 @@ class Dependencies:
         for path, version in self._known.items():
             if (now := _stamp(path)) in version.stamps:
                 continue
-            if not now or not version.digest or _digest(path) != version.digest:
+            if not now or digest_of(path) != version.digest:
                 raise InputError(f"{path} has {'changed' if now else 'gone'}, and scores depend on it. Restore it")
             version.stamps.add(now)
 
@@ -75,11 +73,3 @@ def _stamp(path: Path) -> str:
     except (OSError, ValueError):
         return ""
     return tracing.stamp(status) if stat.S_ISREG(status.st_mode) else ""
-
-
-def _digest(path: Path) -> bytes | None:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").digest() if path.stat().st_size <= _HASHED_BYTES else None
-    except OSError:
-        return None

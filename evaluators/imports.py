@@ -1,13 +1,20 @@
 """Finds the files and libraries that a user's script depends on."""
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from importlib.machinery import PathFinder
 from itertools import takewhile
 from modulefinder import ModuleFinder
 from pathlib import Path
+
+# What these import only when they are called, and so would import anew for each candidate.
+_ON_FIRST_CALL = {
+    "runpy": ["pkgutil"],
+    "concurrent": ["concurrent.futures.thread", "concurrent.futures.process"],
+    "numpy": ["numpy.random"],
+}
 
 
 def local_imports(file: Path) -> list[Path]:
@@ -32,9 +39,10 @@ def library_imports(source: str, folders: Sequence[Path]) -> list[str]:
     return [name for name in names if not PathFinder.find_spec(name.partition(".")[0], own)]
 
 
-def import_ahead(names: Iterable[str]) -> None:
+def import_ahead(names: Sequence[str]) -> None:
     """For a warm server, with the names from `library_imports`."""
-    for name in names:
+    later = [module for name in names for module in _ON_FIRST_CALL.get(name.partition(".")[0], ())]
+    for name in *names, *later:
         with suppress(Exception):  # it may be optional, or a name inside a module
             import_module(name)
 

@@ -123,7 +123,7 @@ class RayExecutor(Executor):
         self._joining: asyncio.Future[list[Any]] | None = None
         self._submit: Callable[[str, Any], Any] | None = None
         self._starts: WeakValueDictionary[bytes, _Upload] = WeakValueDictionary()  # while a call needs them
-        self._digests: dict[Path, bytes | None] = {}  # each file as it was first seen, here or on a node
+        self._digests: dict[Path, str] = {}  # each file as it was first seen, here or on a node
 
     @property
     def capacity(self) -> int:

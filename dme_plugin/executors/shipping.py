@@ -7,12 +7,12 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 
+from ..digests import digest_of
 from ..errors import InputError
 from ..sandbox.settings import Allow
 from ..seams.evaluator import Evaluator, EvaluatorContext
@@ -21,7 +21,7 @@ from ..seams.settings import Settings
 MAX_BYTES = 2 * 2**30
 
 Contents = Mapping[Path, tuple[bytes, int, int]]  # each file's bytes, mode and time
-Digests = Mapping[Path, bytes | None]  # None for a file that cannot be read
+Digests = Mapping[Path, str]
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,9 @@ class Installation:
             places = {path: _under(self.root, path) for path in self.digests}
             places |= {"/" / p.relative_to(self.root) if p.is_relative_to(self.root) else p: p for p in used}
             skipped = set(copied)
-            expected = [
-                (path, str(at), self.digests.get(path, b"")) for path, at in places.items() if at not in skipped
-            ]
+            expected = [(path, str(at), self.digests.get(path)) for path, at in places.items() if at not in skipped]
             self._seen.update(used=used, expected=expected)
-        return {path: now for path, place, then in self._seen["expected"] if (now := _digest_if_there(place)) != then}
+        return {path: now for path, place, then in self._seen["expected"] if (now := digest_of(place)) != then}
 
 
 @dataclass(frozen=True)
@@ -66,9 +64,9 @@ class Manifest:
         try:
             if (size := sum(path.stat().st_size for path in paths)) > MAX_BYTES:
                 raise InputError(f"the problem's files hold {size / 2**30:.1f} GB, and at most 2 GB can be shipped")
-            digests = {path: _digest(path) for path in paths}
         except OSError as error:
             raise InputError(f"{error.filename}: cannot be shipped: {error.strerror}") from error
+        digests = {path: digest_of(path) for path in paths}
         context, bare = evaluator.context, {}
         if tree := evaluator.tree:
             context, bare = replace(context, names=frozenset(tree.files)), dict.fromkeys(tree.folders) | tree.links
@@ -79,8 +77,8 @@ class Manifest:
         for path, digest in self.digests.items():
             with suppress(OSError):
                 contents[path] = path.read_bytes(), (stat := path.stat()).st_mode & 0o777, stat.st_mtime_ns
-            if path not in contents or hashlib.sha256(contents[path][0]).digest() != digest:
-                raise InputError(f"{path}: changed while it was being shipped")
+            if path not in contents or hashlib.sha256(contents[path][0]).hexdigest() != digest:
+                raise InputError(f"{path}: cannot be read, or changed while it was being shipped")
         return contents
 
     @property
@@ -137,25 +135,6 @@ class Manifest:
 
 def _under(root: Path, path: Path) -> Path:
     return root / path.relative_to(path.anchor)
-
-
-def _digest_if_there(path: str) -> bytes | None:
-    """Asked after every evaluation, so a file is read again only when it has been touched."""
-    try:
-        stat = os.stat(path)
-        return _digest_once(path, stat.st_ino, stat.st_size, stat.st_ctime_ns)
-    except OSError:
-        return None
-
-
-@cache
-def _digest_once(path: str, *version: int) -> bytes:
-    return _digest(Path(path))
-
-
-def _digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
 
 
 def _files(path: Path, context: EvaluatorContext) -> Iterator[Path]:

@@ -1,9 +1,7 @@
 """Checks that all of a run's scores come from the problem that it began with."""
 
-import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from functools import cache
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -13,36 +11,14 @@ from msgspec.structs import replace
 
 from ..config.problems import read_problem
 from ..config.resolve import resolve_problem
+from ..digests import digest_of
 from ..errors import InputError
 from ..journal.format import Origin
 from ..registry import registry
 from ..seams.evaluator import Evaluator
 from ..spec import Problem, RunSpec
 
-_LARGE = 2**24  # bytes; a study's runs share a data set of gigabytes, which is hashed once
 _IN_TURN = 250  # of a tree's files at each check
-
-
-@cache
-def _digest(path: Path, *version: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _version(path: Path) -> tuple[int, int, int] | None:
-    try:
-        stat = os.stat(path)
-    except OSError:
-        return None
-    return stat.st_ino, stat.st_size, stat.st_ctime_ns
-
-
-def _digest_now(path: Path) -> str:
-    version = _version(path)
-    try:
-        return _digest(path, *version) if version and version[1] > _LARGE else _digest.__wrapped__(path)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
 
 
 def _name(path: Path, folder: Path) -> str:
@@ -51,7 +27,7 @@ def _name(path: Path, folder: Path) -> str:
 
 def fingerprint(evaluator: Evaluator) -> dict[str, str]:
     """The digests of the files that are known before it starts."""
-    return {_name(path, evaluator.context.folder): _digest_now(path) for path in evaluator.files()}
+    return {_name(path, evaluator.context.folder): digest_of(path) for path in evaluator.files()}
 
 
 class ScoringFiles:
@@ -62,26 +38,18 @@ class ScoringFiles:
         self.digests = dict(digests)
         known = {_name(path, self._folder): path for evaluator in evaluators for path in evaluator.files()}
         self._names = {known.get(name, self._folder / name): name for name in digests}
-        self._versions: dict[Path, object] = {}
         self._named: list[Path] = []
         self._copied = {path for each in evaluators if each.tree for path in each.tree.paths}
         self._turns = cycle(sorted(self._copied, key=str))
         self._always: list[Path] | None = None  # the others, once all have been checked
 
     def changed(self) -> list[str]:
-        """Only a file that was touched is read. A tree's take turns, as a copy never holds another version."""
-        changed, due = [], list(self._names) if self._always is None else [*self._always]
+        """A tree's files take turns, as a copy never holds another version."""
         if self._always is None:
-            self._always = [path for path in due if path not in self._copied]
+            due, self._always = list(self._names), [path for path in self._names if path not in self._copied]
         else:
-            due += islice(self._turns, min(_IN_TURN, len(self._copied)))
-        for path in due:
-            if (name := self._names.get(path)) and (version := _version(path)) != self._versions.get(path, ()):
-                if (_digest_now(path) if version else "") == self.digests[name]:
-                    self._versions[path] = version
-                else:
-                    changed.append(name)
-        return changed
+            due = [*self._always, *islice(self._turns, min(_IN_TURN, len(self._copied)))]
+        return [name for path in due if (name := self._names.get(path)) and digest_of(path) != self.digests[name]]
 
     def follow(self) -> bool:
         """Take in what the started evaluators now depend on, and forget what they have ceased to. True if any."""
@@ -92,7 +60,7 @@ class ScoringFiles:
         for path in named:
             if path not in self._names:
                 self._names[path] = name = str(path.relative_to(self._folder) if self._folder in path.parents else path)
-                self.digests[name] = _digest_now(path) if path.exists() else ""
+                self.digests[name] = digest_of(path)
         self._named, self._always = named, None
         return True
 

@@ -15,7 +15,6 @@ from typing import Any, NoReturn
 from . import copies, output, wire
 from .feedback import short_traceback
 from .plain import NotPlain, to_plain
-from .startup import report_stacks
 from .tree import die_with_parent
 
 # The first byte that a job writes to its result pipe.
@@ -43,7 +42,6 @@ def main(channel: socket.socket, plan: wire.Plan, restrict: Callable[[int], None
         if plan.linux:
             die_with_parent()
         _reseed()
-        report_stacks()
         wire.send(channel, ("spare", os.getpid()))
         (folder, target, arguments, returns), (*streams, result, ruleset) = wire.receive(channel)
         wire.send(channel, ("started", time.monotonic()))

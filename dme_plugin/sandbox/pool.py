@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 from ..errors import DMEError, InputError
@@ -307,7 +307,7 @@ def _absolute(paths: Iterable[Path]) -> list[str]:
 
 
 def _relative(name: str) -> str:
-    if not name or PurePath(name).is_absolute() or ".." in PurePath(name).parts:
+    if not name or name.startswith("/") or ".." in name.split("/"):
         raise InputError(f"'{name}' must be a path inside the scratch folder")
     return name
 

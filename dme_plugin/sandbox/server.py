@@ -98,6 +98,7 @@ def _warm_up(plan: wire.Plan) -> None:
     if plan.linux:
         with open("/proc/self/statm") as statm:
             mapped = int(statm.read().split()[5]) * os.sysconf("SC_PAGE_SIZE")
+    startup.report_stacks()
     job.set_limits(plan, mapped)
     gc.freeze()  # a job's collections would otherwise copy every page
 

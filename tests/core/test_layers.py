@@ -12,7 +12,7 @@ PUBLIC = "dme_plugin", "dme_plugin.sandbox", "dme_plugin.testing"
 # Parts on one line may not import each other either.
 LAYERS = [
     {"fences"},
-    {"errors", "reasoning", "hookspecs", "blocking", "open_files"},
+    {"errors", "reasoning", "hookspecs", "blocking", "open_files", "digests"},
     {"trees"},
     {"seams", "builtin"},
     {"spec", "registry", "sandbox"},

@@ -117,7 +117,10 @@ class CompatibleModel(RemoteModel):
         return found
 
     async def _post(self, url: str, body: Body, received: Received) -> None:
-        await self._complete(f"{url}/{'chat/completions' if 'messages' in body else 'completions'}", body, received)
+        # llama.cpp hangs up after a stream, having said that it would not. An unknown server may be one.
+        close = bool(body.get("stream")) and self._profile.name in ("llamacpp", "unknown")
+        path = "chat/completions" if "messages" in body else "completions"
+        await self._complete(f"{url}/{path}", body, received, close=close)
 
     def _caveat(self, received: Received, prompt: Prompt) -> str:
         if context := self._ollama_context:

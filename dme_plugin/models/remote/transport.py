@@ -2,10 +2,12 @@
 
 import importlib
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import aiohttp
+import msgspec
 import openai
 
 from .failures import Dropped, Transient, Unreachable, Unreadable, failure
@@ -18,50 +20,36 @@ else:  # version 2 of the SDK, which SGLang pins, is built on httpx, and version
     http = importlib.import_module(type(openai.DEFAULT_CONNECTION_LIMITS).__module__.partition(".")[0])
 
 
-class _Client(openai.AsyncOpenAI):
-    """Sends none of the keys, ids and headers that the SDK finds in the process's environment."""
-
-    @property
-    def default_headers(self) -> dict[str, str | openai.Omit]:
-        return {}
-
-
 class Transport:
-    """It uses the SDK's aiohttp client, as the default one takes longer to unframe a stream than we take to read it."""
+    """The SDK's aiohttp client, without the typed layer above it.
+
+    That layer would add the environment's keys and ids to any request, and takes as long as all the rest of a sample.
+    """
 
     def __init__(self, key: str | None, headers: Mapping[str, str]) -> None:
-        limits = http.Limits(max_connections=0, keepalive_expiry=4)  # no limit; uvicorn hangs up after five seconds
-        self._client = _Client(
-            api_key="unused",
-            base_url="http://127.0.0.1",  # every request names its own
-            max_retries=0,
+        authorization = {"Authorization": f"Bearer {key}"} if key else {}
+        self._client = openai.DefaultAioHttpClient(
+            headers={"Content-Type": "application/json", "User-Agent": "dme-plugin", **authorization, **headers},
+            limits=http.Limits(max_connections=0, keepalive_expiry=4),  # no limit; uvicorn hangs up after five seconds
             timeout=http.Timeout(None, connect=5),
-            http_client=openai.DefaultAioHttpClient(limits=limits),
         )
-        self._headers: dict[str, str | openai.Omit] = {
-            "Authorization": f"Bearer {key}" if key else openai.omit,
-            "Content-Type": "application/json",
-            "User-Agent": "dme-plugin",
-            **headers,
-        }
+        self._url = cache(http.URL)
 
     @asynccontextmanager
-    async def _response(self, url: str, body: Mapping[str, Any] | None) -> AsyncIterator["http.Response"]:
+    async def _response(
+        self, url: str, body: Mapping[str, Any] | None, close: bool = False
+    ) -> AsyncIterator["http.Response"]:
         """A successful response, with its body still to be read."""
+        method, content = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
+        headers = {"Connection": "close"} if close else None
         try:
-            method = self._client.get if body is None else self._client.post
-            sent: dict[str, Any] = {} if body is None else {"body": body}
-            # llama.cpp hangs up after a stream, having said that it would not.
-            closing = {"Connection": "close"} if body and body.get("stream") else {}
-            options: openai.RequestOptions = {"headers": self._headers | closing}
-            response = await method(url, cast_to=http.Response, options=options, stream=True, **sent)
-            try:
+            request = self._client.build_request(method, self._url(url), content=content, headers=headers)
+            async with aclosing(await self._client.send(request, stream=True)) as response:
+                if not response.is_success:
+                    await response.aread()
+                    raise failure(response.status_code, response.text, response.headers)
                 yield response
-            finally:
-                await response.aclose()
-        except openai.APIStatusError as error:
-            raise failure(error.status_code, error.response.text, error.response.headers) from None
-        except (openai.APIConnectionError, http.HTTPError, aiohttp.ClientError, OSError) as error:
+        except (http.HTTPError, aiohttp.ClientError, OSError) as error:
             raise _connection_failure(error) from None
 
     async def send(self, url: str, body: Mapping[str, Any] | None = None) -> bytes:
@@ -69,9 +57,9 @@ class Transport:
         async with self._response(url, body) as response:
             return await response.aread()
 
-    async def complete(self, url: str, body: Mapping[str, Any], received: Received) -> None:
-        """Some servers ignore `stream`, so the response says how it is to be read."""
-        async with self._response(url, body) as response:
+    async def complete(self, url: str, body: Mapping[str, Any], received: Received, *, close: bool) -> None:
+        """Some servers ignore `stream`, so the response says how it is to be read. `close` ends the connection."""
+        async with self._response(url, body, close) as response:
             if "event-stream" in response.headers.get("content-type", ""):
                 await _read_events(response, received)
                 return
@@ -83,7 +71,7 @@ class Transport:
             received.complete = True
 
     async def aclose(self) -> None:
-        await self._client.close()
+        await self._client.aclose()
 
 
 async def _read_events(response: "http.Response", received: Received) -> None:

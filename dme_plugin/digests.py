@@ -1,0 +1,24 @@
+"""Tells whether a file has changed. It is asked after every evaluation, so only a file that was touched is read."""
+
+import hashlib
+import os
+import time
+from functools import cache
+
+_SETTLED = 2 * 10**9  # nanoseconds; until then, a coarse clock could give a second write the same time
+
+
+def digest_of(path: str | os.PathLike[str]) -> str:
+    """A file's SHA-256, or "" if it cannot be read."""
+    try:
+        status = os.stat(path)
+        read = _read if time.time_ns() - status.st_ctime_ns > _SETTLED else _read.__wrapped__
+        return read(os.fspath(path), status.st_ino, status.st_size, status.st_ctime_ns)
+    except (OSError, ValueError):
+        return ""
+
+
+@cache
+def _read(path: str, *version: int) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
