@@ -52,7 +52,7 @@ class Advice(NamedTuple):
 
 
 def on_failures(
-    failures: Counter[str], total: int, examples: Mapping[str, int], *, solved: bool = False
+    failures: Counter[str], total: int, examples: Mapping[str, int], *, solved: bool = False, noun: str = "the samples"
 ) -> Iterator[Advice]:
     """`failures` are by status, among `total` evaluated samples."""
     if total < _FEW_SAMPLES:
@@ -60,7 +60,7 @@ def on_failures(
     explained = [status for status, n in failures.most_common() if status in _REMEDIES and n >= max(3, _COMMON * total)]
     for status in explained:
         title, remedy = _REMEDIES[status]
-        yield Advice(title, f"{failures[status] / total:.0%} of the samples {remedy}", examples[status])
+        yield Advice(title, f"{failures[status] / total:.0%} of {noun} {remedy}", examples[status])
     if not (explained or solved) and failures.total() >= _MOSTLY * total:
         yield Advice(
             "Most samples fail" if failures.total() < total else "Every sample fails",
@@ -112,7 +112,7 @@ class Monitor:
     def _advise(self) -> None:
         failures = Counter(sample.status for sample in self._failed)
         examples = {sample.status: index for index, sample in enumerate(self._failed)}
-        advice = next(on_failures(failures, self._window, examples), None)
+        advice = next(on_failures(failures, self._window, examples, noun="them"), None)
         example = self._failed[(advice and advice.example) or 0]
         if (advice or self._first) and (title := advice.title if advice else "") not in self._said:
             self._said.add(title)

@@ -9,7 +9,8 @@ from .seams.settings import Count, NonNegative, Positive, Settings
 from .seams.strategy import Goal
 
 DEFAULT_MODEL = "local/HuggingFaceTB/SmolLM2-135M-Instruct"
-DEFAULT_MAX_TOKENS = 4096
+DEFAULT_MAX_TOKENS = 4096  # where a run names none
+SERVED_MAX_TOKENS = 16_384  # what a new run names for a model behind an endpoint, which may reason before it answers
 
 
 class Part(Struct, frozen=True):
@@ -31,6 +32,14 @@ class Endpoint(Settings, frozen=True):
 
 class ModelChoice(Endpoint, frozen=True):
     options: dict[str, Any] = {}  # noqa: RUF012
+
+    @property
+    def embedded(self) -> bool:
+        return self.name.startswith(("local/", "edit/"))
+
+    @property
+    def default_max_tokens(self) -> int:
+        return DEFAULT_MAX_TOKENS if self.embedded else SERVED_MAX_TOKENS
 
 
 class Problem(Struct, frozen=True):

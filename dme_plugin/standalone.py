@@ -23,7 +23,7 @@ from .runs.parts import build_evaluators
 from .seams.evaluator import Outcome
 from .seams.model import Capabilities, Sampling
 from .seams.strategy import Candidate, Goal, Strategy, StrategyContext
-from .spec import DEFAULT_MAX_TOKENS, Part, RunSpec, Search
+from .spec import Part, RunSpec, Search
 
 _ANY_CONCURRENCY = 2**16  # so that the endpoint's own limit shows
 
@@ -110,12 +110,13 @@ def probe(
     """What an endpoint can do, at the cost of one small request."""
     options = {key.removeprefix("model."): value for key, value in options.items()}
     search = convert({"temperature": temperature, "top_p": top_p, "max_tokens": max_tokens}, Search)
-    opened = build_model(model_choice("model", {"name": model, **options}), _ANY_CONCURRENCY, os.environ)
+    choice = model_choice("model", {"name": model, **options})
+    opened = build_model(choice, _ANY_CONCURRENCY, os.environ)
 
     async def once() -> Capabilities:
         try:
             return await opened.open(
-                Sampling(search.max_tokens or DEFAULT_MAX_TOKENS, search.temperature, search.top_p), chat=chat
+                Sampling(search.max_tokens or choice.default_max_tokens, search.temperature, search.top_p), chat=chat
             )
         finally:
             await opened.aclose()

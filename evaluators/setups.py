@@ -22,7 +22,7 @@ _HARMLESS = re.compile(
 )
 
 
-class Strikes:
+class Symptoms:
     """Until something has a score, the same sign from several candidates is taken for the set-up's fault."""
 
     def __init__(self) -> None:

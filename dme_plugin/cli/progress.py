@@ -68,7 +68,8 @@ class ProgressDisplay(Observer):
         failures = ", ".join(f"{status} {n:,}" for status, n in counts.items() if status not in ("ok", "instruction"))
         tokens = progress.usage.prompt_tokens + progress.usage.completion_tokens
         return [
-            f"{done:,}/{budget:,} samples, {rate:.3g}/s, time left {left}, {tokens:,} tokens"
+            f"{done:,}/{budget:,} samples, {rate:.3g}/s, time left {left}"
+            + (f", {tokens:,} tokens" if tokens else "")
             + (f", ${progress.usage.cost:.4f}" if progress.usage.cost else ""),
             f"best {best.score:.10g}: {' '.join(best.text[:60].split())}" if best else "best: none yet",
             f"failures: {failures or 'none'}",

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from ..journal.best import Best
 from ..journal.result import Result, show
+from ..journal.stops import describe_stop
 from ..observer import Observer
+from ..seams.model import Usage
 from .progress import ProgressDisplay
 from .terminal import INTERRUPTED, leave, say, say_json, stdout_reserved, warn
 
@@ -15,15 +17,16 @@ def print_result(result: Result, *, as_json: bool) -> None:
     if as_json:
         say_json(result)
         return
-    usage = result.usage
+    usage, stopped = result.usage, describe_stop(result.stopped)
     rows = {
         "Run": f"{result.problem}, {result.strategy} on {result.model}",
         "Folder": str(result.run_dir),
-        "Samples": f"{result.samples:,} of {result.budget:,} in {result.seconds:.1f} s; stopped: {result.stopped}",
+        "Samples": f"{result.samples:,} of {result.budget:,} in {result.seconds:.1f} s; {stopped}",
         "Outcomes": ", ".join(f"{status} {n:,}" for status, n in result.counts.items()) or "none",
-        "Tokens": f"{usage.prompt_tokens:,} prompt, {usage.completion_tokens:,} completion"
-        + (f"; ${usage.cost:.4f}" if usage.cost else ""),
     }
+    if usage != Usage():
+        cost = f"; ${usage.cost:.4f}" if usage.cost else ""
+        rows["Tokens"] = f"{usage.prompt_tokens:,} prompt, {usage.completion_tokens:,} completion{cost}"
     if result.verdict.weights != "unused":
         rows["Weights"] = "; ".join([result.verdict.weights, *result.verdict.notes])
     if result.references:

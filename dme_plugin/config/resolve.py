@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from ..errors import InputError
 from ..registry import registry
-from ..spec import DEFAULT_MODEL, Endpoint, ModelChoice, Part, Problem, RunSpec, Search
+from ..spec import DEFAULT_MODEL, SERVED_MAX_TOKENS, Endpoint, ModelChoice, Part, Problem, RunSpec, Search
 from .convert import Place, convert, field_names, plain
 from .documents import read_text
 from .problems import Header, ProblemFile, ProblemSource, read_problem
@@ -23,6 +23,8 @@ def resolve(problem: ProblemSource, *layers: Mapping[str, Any]) -> RunSpec:
     """Later settings win: the evaluator's defaults, the problem's `search:` and `by_strategy:`, then each layer."""
     file = read_problem(problem)
     sections = _layered(file, layers)
+    if not any(model.embedded for model in _models(sections)):
+        sections["search"].setdefault("max_tokens", SERVED_MAX_TOKENS)
     return assemble(_problem(file, sections), sections)
 
 

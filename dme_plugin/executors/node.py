@@ -27,7 +27,7 @@ _warm: dict[tuple[str, str | None], tuple[LocalExecutor, Installation]] = {}  # 
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Setup:
     """What a task carries. The references are into Ray's object store."""
 
     key: str  # of the run
@@ -45,11 +45,11 @@ class Answer:
     host: str = field(default_factory=socket.gethostname)
 
 
-def evaluate(parcel: Parcel, text: str | None, start: bytes | None = None) -> Answer:
+def evaluate(setup: Setup, text: str | None, start: bytes | None = None) -> Answer:
     """With no text, only check the set-up."""
     # Ray cancels by a KeyboardInterrupt, which is dropped on a node that inherited an ignored SIGINT, as after `&`.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    return _background().run(_evaluate(parcel, text, start))
+    return _background().run(_evaluate(setup, text, start))
 
 
 @cache
@@ -57,9 +57,9 @@ def _background() -> Background:
     return Background()
 
 
-async def _evaluate(parcel: Parcel, text: str | None, start: bytes | None) -> Answer:
+async def _evaluate(setup: Setup, text: str | None, start: bytes | None) -> Answer:
     try:
-        executor, installation = await _warmed(parcel)
+        executor, installation = await _warmed(setup)
         outcome = None if text is None else await executor.evaluate_from(text, start)
         evaluator = executor.evaluator
         copied = evaluator.tree.paths if evaluator.tree else ()
@@ -75,25 +75,25 @@ async def _evaluate(parcel: Parcel, text: str | None, start: bytes | None) -> An
     return answer
 
 
-async def _warmed(parcel: Parcel) -> tuple[LocalExecutor, Installation]:
-    key = parcel.key, os.environ.get("CUDA_VISIBLE_DEVICES")  # a warm sandbox keeps the devices that it began with
-    _warm[key] = _warm.pop(key) if key in _warm else await _start(parcel)
+async def _warmed(setup: Setup) -> tuple[LocalExecutor, Installation]:
+    key = setup.key, os.environ.get("CUDA_VISIBLE_DEVICES")  # a warm sandbox keeps the devices that it began with
+    _warm[key] = _warm.pop(key) if key in _warm else await _start(setup)
     if len(_warm) > _KEPT_WARM:
         oldest, _ = _warm.pop(next(iter(_warm)))
         await oldest.aclose()
     return _warm[key]
 
 
-async def _start(parcel: Parcel) -> tuple[LocalExecutor, Installation]:
+async def _start(setup: Setup) -> tuple[LocalExecutor, Installation]:
     import ray
 
-    runtime, manifest = ray.get_runtime_context(), ray.get(parcel.manifest)
+    runtime, manifest = ray.get_runtime_context(), ray.get(setup.manifest)
     copy = Path(runtime.get_temp_dir(), runtime.get_session_name(), f"dme-{manifest.files_key}")
     try:
-        installation = manifest.unpack(copy, lambda: ray.get(parcel.contents))
+        installation = manifest.unpack(copy, lambda: ray.get(setup.contents))
     except OSError as error:
         raise InputError(f"{copy}: cannot write the problem's files there: {error.strerror}") from error
-    cores = max(1, math.floor(parcel.cpus))
+    cores = max(1, math.floor(setup.cpus))
     settings, context = _with_threads(installation.settings, cores), replace(installation.context, workers=cores)
     executor = LocalExecutor(Settings(), manifest.plugin(settings, context))
     try:

@@ -184,24 +184,24 @@ class RayExecutor(Executor):
             raise InputError(f"executor: no node of the cluster has {settings.cpus:g} CPUs and {settings.gpus:g} GPUs")
         self._capacity = settings.max_tasks or sum(room.values())
         files = _connection.once(manifest.files_key, lambda: ray.put(manifest.read()))
-        parcel = node.Parcel(uuid.uuid4().hex, ray.put(manifest), files, settings.cpus)
+        setup = node.Setup(uuid.uuid4().hex, ray.put(manifest), files, settings.cpus)
         task = ray.remote(max_retries=_RERUNS)(node.evaluate)
         spread = task.options(num_cpus=settings.cpus, num_gpus=settings.gpus, scheduling_strategy="SPREAD")
-        self._submit = partial(spread.remote, parcel)
+        self._submit = partial(spread.remote, setup)
         set_up = repr((manifest.plugin, manifest.settings, manifest.context.sandbox, manifest.files_key))
-        return [_connection.once(set_up + at, partial(_check, task, parcel, at)) for at in room if room[at]]
+        return [_connection.once(set_up + at, partial(_check, task, setup, at)) for at in room if room[at]]
 
     def _room(self, resources: Mapping[str, float]) -> int:
         wanted = {"CPU": self.settings.cpus, "GPU": self.settings.gpus}
         return min(int(resources.get(name, 0) / amount) for name, amount in wanted.items() if amount)
 
 
-def _check(task: Any, parcel: node.Parcel, node_id: str) -> Any:
+def _check(task: Any, setup: node.Setup, node_id: str) -> Any:
     """It asks for no resources, so it does not wait behind other runs' work."""
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     place = NodeAffinitySchedulingStrategy(node_id, soft=True)
-    return task.options(num_cpus=0, scheduling_strategy=place).remote(parcel, None)
+    return task.options(num_cpus=0, scheduling_strategy=place).remote(setup, None)
 
 
 async def _cancel(reference: Any) -> None:

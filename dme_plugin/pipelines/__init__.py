@@ -18,6 +18,6 @@ def host_for(run_dir: Path, observers: "Sequence[Observer]") -> "Host":
 
     if not os.path.exists(run_dir / OPENEVOLVE_RECORD):
         return Host(observers)
-    from .openevolve.runs import lend
+    from .openevolve.runs import resuming_host
 
-    return lend(run_dir, Host(observers))
+    return resuming_host(run_dir, Host(observers))

@@ -18,7 +18,7 @@ from ..seams.agent import AgentContext, Proposal
 from ..seams.evaluator import Outcome
 from ..seams.model import Sampling, Usage
 from ..seams.strategy import Candidate, Propose
-from ..spec import DEFAULT_MAX_TOKENS, ModelChoice, Search
+from ..spec import ModelChoice, Search
 
 Templates = str | Mapping[str, str] | None  # GEPA's: one for all components, or one for each
 
@@ -32,7 +32,7 @@ class Reflector:
     def __init__(self, choice: ModelChoice, search: Search, templates: Templates, *, logprobs: bool) -> None:
         self._templates = templates
         self._sampling = Sampling(
-            search.max_tokens or DEFAULT_MAX_TOKENS, search.temperature, search.top_p, logprobs=logprobs
+            search.max_tokens or choice.default_max_tokens, search.temperature, search.top_p, logprobs=logprobs
         )
         self._agent = DefaultAgent(_SETTINGS, AgentContext("", _no_drafts, self._sampling, language=""))
         self._meter = Meter(search, Usage())

@@ -89,7 +89,7 @@ def _has_memory(spec: RunSpec, needs: Needs, evaluator: Evaluator) -> bool:
     if spec.search.memory is not None:
         return spec.search.memory
     # An embedded model would spend most of its time reading, for an answer of one line.
-    embedded = all(model.name.startswith(("local/", "edit/")) for model in spec.models)
+    embedded = all(model.embedded for model in spec.models)
     return needs.memory and not (evaluator.one_line and embedded)
 
 
@@ -98,7 +98,7 @@ def _check_needs(spec: RunSpec, needs: Needs, agent: Agent, evaluator: Evaluator
     if evaluator.tree and not agent.patches:
         raise InputError(f"files: the {kind} agent writes one text; use `--agent edit` or `--agent command`")
     if needs.training and spec.search.chains > 1:
-        raise InputError(f"chains: {strategy} trains one model, so it runs one chain")
+        raise InputError(f"chains: {strategy} trains one model, so it needs `--chains 1`")
     if needs.training and not agent.traces:
         raise InputError(f"{strategy} trains on single replies, and the {kind} agent keeps none")
     if needs.prefixes and type(agent).read is Agent.read:

@@ -1,4 +1,4 @@
-"""A lane's private copy of a tree. It is made once, and after each job only what was touched is put back."""
+"""A worker's private copy of a tree. It is made once, and after each job only what was touched is put back."""
 
 import mmap
 import os

@@ -1,4 +1,4 @@
-"""Which paths a lane may use."""
+"""Which paths a worker may use."""
 
 import os
 import site

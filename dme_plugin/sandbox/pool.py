@@ -1,4 +1,4 @@
-"""The sandbox as its users see it: a pool of lanes that run jobs."""
+"""The sandbox as its users see it: a pool of workers that run jobs."""
 
 import asyncio
 import marshal
@@ -14,12 +14,12 @@ from ..seams.evaluator import SandboxMode
 from ..trees.tree import Tree
 from . import toolchains, wire
 from .feedback import NETWORK_HINT, denial, hint
-from .lane import Lane, refusal
 from .machine import explained
 from .paths import within
 from .plain import from_plain
 from .redaction import redact
 from .settings import THREAD_VARIABLES, SandboxSettings, cores
+from .worker import Worker, refusal
 
 _GPU_VARIABLES = (
     "CUDA_VISIBLE_DEVICES",
@@ -88,7 +88,7 @@ class Sandbox:
         tree: Tree | None = None,
     ) -> None:
         self.settings = settings = settings or SandboxSettings()
-        self._workers, self._tree = workers, tree
+        self._capacity, self._tree = workers, tree
         self._threads = max(1, cores() // workers)
         sizes = {name: settings.in_bytes(name) for name in ("memory", "file_size", "output", "result_size")}
         share = self._environment()["PYTHON_CPU_COUNT"]  # a cluster may grant its own figure
@@ -113,8 +113,8 @@ class Sandbox:
             max_abi=_MAX_ABI,
             layout=(str(tree.folder), tree.files, tree.links, tree.folders, tree.covered.pattern) if tree else (),
         )
-        self._lanes: set[Lane] = set()
-        self._idle: asyncio.Queue[Lane | Exception] = asyncio.Queue()
+        self._workers: set[Worker] = set()
+        self._idle: asyncio.Queue[Worker | Exception] = asyncio.Queue()
         self._tasks: set[asyncio.Task[Any]] = set()
         self._jobs = 0  # running or waiting
         self._closed = False
@@ -131,7 +131,7 @@ class Sandbox:
         self._closed = False
         if self._begin():
             try:
-                await self._start_lane(self._new_lane())
+                await self._start_worker(self._new_worker())
             finally:
                 self._grow()  # for jobs that came meanwhile
 
@@ -158,12 +158,12 @@ class Sandbox:
     async def aclose(self) -> None:
         self._closed = True
         self._idle.put_nowait(DMEError("the sandbox is closed"))
-        await asyncio.gather(*map(self._drop, list(self._lanes)))
+        await asyncio.gather(*map(self._drop, list(self._workers)))
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _begin(self) -> bool:
         """If nothing is under way, check the set-up, forget any earlier failure and return True."""
-        if self._lanes or self._jobs:
+        if self._workers or self._jobs:
             return False
         if self._plan.confined and not self._plan.linux:
             raise refusal(f"it is {sys.platform}")
@@ -189,7 +189,7 @@ class Sandbox:
             if self._fault(report) or report.doubtful:
                 await asyncio.sleep(0 if report is _LOST else _PAUSE)
                 first, report = report, await self._attempt(job)
-                if report is _LOST and first is not _LOST:  # the same shortage may have ended the idle lane
+                if report is _LOST and first is not _LOST:  # the same shortage may have ended the idle worker
                     report = await self._attempt(job)
         finally:
             self._jobs -= 1
@@ -203,71 +203,71 @@ class Sandbox:
         return explained(report.reason) if report.status == wire.FAILED else report.fault
 
     async def _attempt(self, job: wire.Job) -> wire.Report:
-        lane = await self._acquire()
-        lane.send(tuple(job))
-        finished = self._spawn(self._finish(lane))
+        worker = await self._acquire()
+        worker.send(tuple(job))
+        finished = self._spawn(self._finish(worker))
         try:
             return await asyncio.shield(finished)
         except asyncio.CancelledError:
             if not finished.done():
-                lane.send(None)
+                worker.send(None)
                 await asyncio.wait([finished], timeout=0.7)
             raise
 
-    async def _acquire(self) -> Lane:
+    async def _acquire(self) -> Worker:
         if self._closed:
             raise DMEError("the sandbox is closed")
         self._grow()
-        lane = await self._idle.get()
-        if isinstance(lane, Exception) or self._closed:
-            self._idle.put_nowait(lane)  # for the other jobs that wait
-            raise lane if isinstance(lane, Exception) else DMEError("the sandbox is closed")
-        return lane
+        worker = await self._idle.get()
+        if isinstance(worker, Exception) or self._closed:
+            self._idle.put_nowait(worker)  # for the other jobs that wait
+            raise worker if isinstance(worker, Exception) else DMEError("the sandbox is closed")
+        return worker
 
-    async def _finish(self, lane: Lane) -> wire.Report:
+    async def _finish(self, worker: Worker) -> wire.Report:
         try:
-            report = wire.Report(*await lane.receive())
+            report = wire.Report(*await worker.receive())
         except (EOFError, ConnectionError):
             report = _LOST
         if report is _LOST or report.status == wire.FAILED:
-            await self._drop(lane)
+            await self._drop(worker)
             self._grow()
         else:
-            self._idle.put_nowait(lane)
+            self._idle.put_nowait(worker)
         return report
 
     def _grow(self) -> None:
-        if not self._closed and len(self._lanes) < min(self._jobs, self._workers):
-            self._spawn(self._start_for_waiters(self._new_lane()))
+        if not self._closed and len(self._workers) < min(self._jobs, self._capacity):
+            self._spawn(self._start_for_waiters(self._new_worker()))
 
-    def _new_lane(self) -> Lane:
-        self._lanes.add(lane := Lane(self._environment()))
-        return lane
+    def _new_worker(self) -> Worker:
+        self._workers.add(worker := Worker(self._environment()))
+        return worker
 
-    async def _start_lane(self, lane: Lane) -> None:
+    async def _start_worker(self, worker: Worker) -> None:
         try:
             if self._closed:  # before this task's first turn
                 raise DMEError("the sandbox is closed")
-            await lane.start(self._plan)
+            await worker.start(self._plan)
         except BaseException:
-            await self._drop(lane)
+            await self._drop(worker)
             raise
-        self._idle.put_nowait(lane)
+        self._idle.put_nowait(worker)
 
-    async def _start_for_waiters(self, lane: Lane) -> None:
+    async def _start_for_waiters(self, worker: Worker) -> None:
         try:
-            await self._start_lane(lane)
+            await self._start_worker(worker)
         except Exception as error:
-            if self._lanes:  # the jobs can go on with the lanes that work
-                self._workers = len(self._lanes)
+            if self._workers:  # the jobs can go on with the workers that work
+                self._capacity = len(self._workers)
             else:
                 self._idle.put_nowait(error)
 
-    async def _drop(self, lane: Lane) -> None:
+    async def _drop(self, worker: Worker) -> None:
         try:
-            await lane.aclose()
+            await worker.aclose()
         finally:
-            self._lanes.discard(lane)
+            self._workers.discard(worker)
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[wire.Report]:
         self._tasks.add(task := asyncio.create_task(work))
@@ -281,7 +281,7 @@ class Sandbox:
             "LANG": "C.UTF-8",
             "PYTHONUTF8": "1",
             "PYTHONUNBUFFERED": "1",  # also for C extensions, so that what they printed survives a kill
-            "PYTHONHASHSEED": "0",  # so that a set's order, and so a score, is the same in every lane
+            "PYTHONHASHSEED": "0",  # so that a set's order, and so a score, is the same in every worker
             **toolchains.variables(),
             **dict.fromkeys(THREAD_VARIABLES, str(self._threads)),
             **{name: os.environ[name] for name in granted if name in os.environ},

@@ -12,7 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NoReturn
 
-from . import job, output, source, startup, wire, workers
+from . import children, job, output, source, startup, wire
 from .feedback import short_traceback
 from .paths import Grant
 from .tree import adopt_orphans, die_with_parent
@@ -57,7 +57,7 @@ def main(
         os.dup2(1, 2)
         job.move_into(os.path.join(root, "setup"))
         startup.install()
-        workers.install(os.path.join(root, "python"))
+        children.install(os.path.join(root, "python"))
         try:
             restrict = _confine(channel, plan, rules, [*grants, (root, "write")]) if rules else None
         except Exception as error:

@@ -13,7 +13,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import NoReturn
 
-from . import workers
+from . import children
 
 FILENAME = "candidate.py"
 
@@ -24,7 +24,7 @@ def load_source(source: str, name: str = "candidate", predefined: Mapping[str, o
     path = _save(source)
     module = sys.modules[name] = ModuleType(name)
     vars(module).update(predefined or {}, __file__=path)
-    workers.predefined.update((key, value) for key, value in (predefined or {}).items() if key in source)
+    children.predefined.update((key, value) for key, value in (predefined or {}).items() if key in source)
     sys.path.append(os.path.dirname(path))
     exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     return module
@@ -35,7 +35,7 @@ def load_module(name: str, predefined: Mapping[str, object]) -> ModuleType:
     for loaded in [each for each in sys.modules if each.partition(".")[0] == name.partition(".")[0]]:
         del sys.modules[loaded]
     vars(builtins).update(predefined)
-    workers.predefined.update(predefined)
+    children.predefined.update(predefined)
     sys.meta_path.sort(key=lambda finder: type(finder).__name__ == "Packages")  # which finds the preloaded ones
     return import_module(name)
 

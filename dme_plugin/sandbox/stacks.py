@@ -1,6 +1,6 @@
 """Where a job was when it ran out of time or crashed.
 
-Each Python of a job has `faulthandler` write to the lane's pipe on a signal, which works inside compiled code too.
+Each Python of a job has `faulthandler` write to the worker's pipe on a signal, which works inside compiled code too.
 """
 
 import os

@@ -12,7 +12,7 @@ import sys
 from importlib import import_module
 from importlib.machinery import PathFinder, SourceFileLoader
 
-STACKS = "DME_STACKS"  # the variable that names the lane's pipe for stack traces
+STACKS = "DME_STACKS"  # the variable that names the worker's pipe for stack traces
 STACK_SIGNAL = signal.SIGURG  # which other programs ignore
 _CONFINED = "DME_CONFINED"
 _NAME = "sitecustomize"
@@ -25,7 +25,7 @@ def offer(folder: str, confined: bool) -> None:
 
     os.mkdir(folder)
     shutil.copyfile(__file__, os.path.join(folder, f"{_NAME}.py"))
-    for name in (*_PATCHES.values(), "output", "workers"):
+    for name in (*_PATCHES.values(), "output", "children"):
         shutil.copyfile(os.path.join(os.path.dirname(__file__), f"{name}.py"), os.path.join(folder, f"dme_{name}.py"))
     os.environ[_CONFINED] = "1" * confined
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))

@@ -1,6 +1,6 @@
-"""A lane's supervisor: the unconfined parent of one warm server, whose jobs it watches one at a time.
+"""A worker's supervisor: the unconfined parent of one warm server, whose jobs it watches one at a time.
 
-As a lane runs one job, every process below the server is that job's. The supervisor outlives the main process just
+As a worker runs one job, every process below the server is that job's. The supervisor outlives the main process just
 long enough to kill them and remove the scratch folder.
 """
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from .files import Rules
 
 
-class LaneFailed(Exception):
+class WorkerFailed(Exception):
     """Its arguments, a kind and a message, go to the main process."""
 
 
@@ -95,7 +95,7 @@ class Supervisor:
 
             return files.Rules(grants, self.plan.max_abi)
         except Exception as error:
-            raise LaneFailed("unconfined", getattr(error, "reason", None) or str(error)) from error
+            raise WorkerFailed("unconfined", getattr(error, "reason", None) or str(error)) from error
 
     def _job_ruleset(self, pid: int) -> int:
         if not self.rules:
@@ -105,7 +105,7 @@ class Supervisor:
 
     def _run(self, task: wire.Job, ruleset: int, baseline: int) -> wire.Report:
         if "ended" in self.news:
-            raise EOFError  # something killed the spare process; the main process starts another lane
+            raise EOFError  # something killed the spare process; the main process starts another worker
         scratch.fill(self.job_folder, task.files)
         if self.copy:
             self.copy.lend(self.job_folder, task.changes)
@@ -162,14 +162,14 @@ class Supervisor:
         clock = Clock(time.monotonic(), 0)
         while kind not in self.news:
             if seconds < math.inf and clock.tick(time.monotonic(), self.tree.cpu(self.tree.root)) > seconds:
-                raise LaneFailed(wire.FAILED, f"loading took more than {seconds:g} s")
+                raise WorkerFailed(wire.FAILED, f"loading took more than {seconds:g} s")
             self._attend(0.1)
         return self.news.pop(kind)
 
     def _await_fork(self, kind: str) -> Any:
         while kind not in self.news:
             if "ended" in self.news:
-                raise LaneFailed(wire.FAILED, "a process ended before it was given its job")
+                raise WorkerFailed(wire.FAILED, "a process ended before it was given its job")
             self._attend(0.25)
         return self.news.pop(kind)
 
@@ -203,7 +203,7 @@ class Supervisor:
     def _hear_server(self) -> None:
         (kind, content), fds = wire.receive(self.server)
         if kind in (wire.FAILED, "unconfined"):
-            raise LaneFailed(kind, content)
+            raise WorkerFailed(kind, content)
         if kind == "listener":
             from .broker import Broker
 
@@ -241,7 +241,7 @@ def _supervise(channel: socket.socket, root: str, guard: int) -> NoReturn:
             adopt_orphans()
         supervisor = Supervisor(channel, plan, root, guard)
         supervisor.serve()
-    except LaneFailed as failure:
+    except WorkerFailed as failure:
         with suppress(OSError):
             wire.send(channel, failure.args)
     except (EOFError, ConnectionError):

@@ -1,4 +1,4 @@
-"""Messages between the main process, a lane's supervisor and its warm server. Candidates hold none of these sockets."""
+"""Messages between the main process, a supervisor and its warm server. Candidates hold none of these sockets."""
 
 import marshal
 import socket
@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 HEADER = struct.Struct("Q")
-FAILED = "failed"  # in place of a status: the lane itself is at fault, and has ended
+FAILED = "failed"  # in place of a status: the worker itself is at fault, and has ended
 
 
 class Limits(NamedTuple):
@@ -30,7 +30,7 @@ class Layout(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """How to set up a lane."""
+    """How to set up a worker."""
 
     limits: Limits
     confined: bool

@@ -15,7 +15,7 @@ from .. import tracing
 from ..dependencies import Dependencies
 from ..feedback import describe, lines, redacted
 from ..imports import local_imports
-from ..setups import Strikes, check_variables, code_of
+from ..setups import Symptoms, check_variables, code_of
 from . import scoring
 from .scoring import Check
 from .settings import FunctionSettings, Reference
@@ -35,7 +35,7 @@ class Verifier:
         self._label = f"verifier {settings.verifier}"
         self._valid: tuple[bytes, dict[str, Any]] | None = None
         self._repeated: set[int] = set()
-        self._strikes = Strikes()
+        self._symptoms = Symptoms()
         self._sandbox = self._make_sandbox(context.workers)
 
     @cached_property
@@ -87,7 +87,7 @@ class Verifier:
         if isinstance(checked, Result):
             return Outcome(checked.status, feedback=f"The returned value could not be scored. {checked.feedback}"), ""
         if checked.score is not None:
-            self._valid, self._strikes.scored = (data, extras), True
+            self._valid, self._symptoms.scored = (data, extras), True
             await self._test_steadiness(checked.score, data, extras)
         return self._outcome(checked), self._sandbox.redact(checked.form)
 
@@ -140,7 +140,7 @@ class Verifier:
                 raise InputError(self._advice(control))
             return await self._check(data, extras)  # the trouble may have passed
         if checked.subject and not _comes_from(checked.subject, data):
-            self._strikes.add(self._advice(checked), data)
+            self._symptoms.add(self._advice(checked), data)
         return checked
 
     def _is_certain_fault(self, checked: Check, data: bytes) -> bool:

@@ -15,7 +15,7 @@ from dme_plugin.sandbox import Result, Sandbox, SandboxSettings
 from .. import feedback, tracing
 from ..dependencies import Dependencies
 from ..private import within
-from ..setups import Strikes, check_variables
+from ..setups import Symptoms, check_variables
 from .folder import TaskFolder
 
 _TRIAL_SECONDS = 5.0
@@ -37,7 +37,7 @@ class TaskEvaluator(Evaluator):
     def __init__(self, settings: SandboxSettings, context: EvaluatorContext) -> None:
         super().__init__(settings, context)
         self._dependencies: Dependencies | None = None
-        self._strikes = Strikes()
+        self._symptoms = Symptoms()
         self._guessed = False
 
     @abstractmethod
@@ -128,8 +128,8 @@ class TaskEvaluator(Evaluator):
         if advice and trusted:
             raise InputError(advice)
         if advice:
-            self._strikes.add(advice, text)
-        self._strikes.scored |= outcome.score is not None and bool(text or self.tree)
+            self._symptoms.add(advice, text)
+        self._symptoms.scored |= outcome.score is not None and bool(text or self.tree)
         return replace(outcome, feedback=outcome.feedback.rstrip())
 
     def _is_evaluators(self, name: str, text: str) -> bool:

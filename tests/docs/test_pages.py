@@ -47,7 +47,6 @@ GIVEN = {
     "RegexEval.json": json.dumps(_REGEXES),
     "test.jsonl": json.dumps({"question_id": "abc306_e", **_SUM}),
     "lcb.jsonl": json.dumps({"question_id": "149", **_SUM}),
-    "data/table.csv": "",
 }
 
 # The mock's answer, by a word of the prompt.

@@ -122,7 +122,7 @@ def test_a_denial_stops_the_run_before_anything_is_spent(tmp_path, server):
     assert "allow: {read:" in dme("openevolve", *task, status=2).stderr
     assert not paid(server) and not (tmp_path / "openevolve_output").exists()
     done = dme("openevolve", *task, "--set", f"allow.read={tmp_path / 'config.yaml'}", "-t", 1)
-    assert "mean of its numeric metrics" in done.stderr and "stopped: target" in done.stdout
+    assert "mean of its numeric metrics" in done.stderr and "target reached" in done.stdout
 
 
 def test_mistyped_arguments_are_refused(tmp_path, server):

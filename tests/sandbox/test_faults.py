@@ -43,7 +43,7 @@ def disturbed(folder, disturb, **settings):
     return asyncio.run(main())
 
 
-@pytest.mark.parametrize("ancestors", [3, 0], ids=["the whole lane", "the job alone"])
+@pytest.mark.parametrize("ancestors", [3, 0], ids=["the whole worker", "the job alone"])
 def test_a_suspension_is_not_charged(ancestors, tmp_path):
     async def suspend():
         job = await next_job(tmp_path)

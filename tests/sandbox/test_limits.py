@@ -78,9 +78,9 @@ def noted(tmp_path):
 
 
 def descendant(sandbox, generations):
-    """Of its one lane: the guard, the supervisor, the server or the process for the next job."""
-    (lane,) = sandbox._lanes
-    process = psutil.Process(lane._process.pid)
+    """Of its one worker: the guard, the supervisor, the server or the process for the next job."""
+    (worker,) = sandbox._workers
+    process = psutil.Process(worker._process.pid)
     for _ in range(generations):
         assert eventually(process.children)
         (process,) = process.children()
@@ -214,7 +214,7 @@ asyncio.run(sandbox.python({stray(tmp_path, 60)!r}))
 
 
 @pytest.mark.parametrize("generations", range(3), ids=["guard", "supervisor", "server"])
-def test_nothing_survives_a_lane_that_is_killed_at_work(generations, tmp_path):
+def test_nothing_survives_a_worker_that_is_killed_at_work(generations, tmp_path):
     async def main():
         async with Sandbox(SandboxSettings(allow=Allow(write=(tmp_path,)))) as sandbox:
             victim = descendant(sandbox, generations)
@@ -236,16 +236,16 @@ def test_a_job_that_kills_its_server_is_a_crash():
 
 
 @pytest.mark.parametrize("generations", range(4), ids=["guard", "supervisor", "server", "spare"])
-def test_an_idle_lane_that_dies_costs_no_job(generations):
+def test_an_idle_worker_that_dies_costs_no_job(generations):
     async def main():
         async with Sandbox() as sandbox:
-            (lane,) = sandbox._lanes
+            (worker,) = sandbox._workers
             process = descendant(sandbox, generations)
             process.kill()
             assert eventually(lambda: not alive(process.pid))
             time.sleep(0.05)
             assert (await sandbox.python("print(1)")).stdout == "1\n"
-            return lane._root
+            return worker._root
 
     root = asyncio.run(main())
     assert eventually(lambda: not os.path.exists(root))

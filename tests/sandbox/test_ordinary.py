@@ -116,20 +116,20 @@ def test_jobs_of_different_pools_get_different_cores(monkeypatch, tmp_path):
     monkeypatch.setattr(affinity, "_CLAIM", f"\0{tmp_path.name}-{os.getpid()}")  # apart from other tests' jobs
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)))
     monkeypatch.setattr(os, "sched_setaffinity", lambda pid, chosen: given.extend(chosen))
-    given, lanes = [], [affinity.Cores(2, True) for _ in range(8)]
-    for lane in lanes:
-        lane.assign(1)
+    given, workers = [], [affinity.Cores(2, True) for _ in range(8)]
+    for worker in workers:
+        worker.assign(1)
     assert sorted(given[:8]) == sorted(given[8:]) == list(range(8))
 
     idle = iter([dict.fromkeys(range(8), 0), {core: core not in given[:2] for core in range(8)}])
     monkeypatch.setattr(affinity, "_idle_seconds", idle.__next__)
     monkeypatch.setattr(affinity.random, "random", lambda: 0)
-    lanes[0].review([os.getpid()], 0, 0)
-    lanes[0].review([os.getpid()], 1, 1)  # it got half of its two cores, and the others were idle
+    workers[0].review([os.getpid()], 0, 0)
+    workers[0].review([os.getpid()], 1, 1)  # it got half of its two cores, and the others were idle
     assert set(given[16:]).isdisjoint(given[:2])
     assert len(set(given[16:])) == 2
-    for lane in lanes:
-        lane.release()
+    for worker in workers:
+        worker.release()
 
 
 def install(path, text):

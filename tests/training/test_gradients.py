@@ -58,7 +58,8 @@ def small_chunks(monkeypatch):
         ("llama", GQA),
         ("gemma2", GQA | {"sliding_window": 5, "head_dim": 8}),
         ("gpt2", {}),
-        ("bloom", {}),  # takes the plain path
+        ("bloom", {}),  # these take the plain path
+        ("mamba", {"state_size": 4}),
     ],
 )
 def test_balance_across_chunks_prompts_and_architectures(tmp_path, small_chunks, kind, options):

@@ -71,16 +71,16 @@ def set_aside(output: Path, paths: list[Path]) -> Path:
     """Move them, as they lie, to a new folder under `earlier/`."""
     try:
         (output / "earlier").mkdir(exist_ok=True)
-        shelf = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=output / "earlier"))
-        _move(paths, output, shelf)
+        moved_to = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=output / "earlier"))
+        _move(paths, output, moved_to)
     except OSError as error:
         raise InputError(f"{error.filename}: cannot move the earlier run aside: {error.strerror}") from error
-    return shelf
+    return moved_to
 
 
-def put_back(output: Path, paths: list[Path], shelf: Path) -> None:
-    _move([shelf / path.relative_to(output) for path in paths], shelf, output)
-    for folder in shelf / "checkpoints", shelf, shelf.parent:
+def put_back(output: Path, paths: list[Path], moved_to: Path) -> None:
+    _move([moved_to / path.relative_to(output) for path in paths], moved_to, output)
+    for folder in moved_to / "checkpoints", moved_to, moved_to.parent:
         with suppress(OSError):
             folder.rmdir()
 

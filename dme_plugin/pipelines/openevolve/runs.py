@@ -38,7 +38,7 @@ class Evolution(Observer):
     def __init__(self, task: Task, observers: Sequence[Observer] = ()) -> None:
         self._task, self._observers = task, observers
         self._started = False
-        self._shelf: Path | None = None
+        self._moved_to: Path | None = None
 
     @property
     def best(self) -> Program | None:
@@ -79,7 +79,7 @@ class Evolution(Observer):
         return None
 
     async def _go_on(self, output: Path, record: Record, settings: dict[str, Any]) -> Result:
-        self._record = replace(record, **self._habits())
+        self._record = replace(record, **self._output_settings())
         return await resume_run(output, settings, self._host())
 
     async def _start(self, output: Path, text: str, done: int, generation: int) -> Result:
@@ -94,12 +94,12 @@ class Evolution(Observer):
             generation=generation,
             suffix=evaluator.suffix,
             language=evaluator.language,
-            **self._habits(),
+            **self._output_settings(),
         )
         output = new_folder(output, "")
         with lock.writing(output):
             earlier = in_the_way(output, evaluator.suffix, done)
-            self._shelf = set_aside(output, earlier) if earlier else None
+            self._moved_to = set_aside(output, earlier) if earlier else None
         try:
             return await start_run(spec, output, self._host())
         except BaseException as error:
@@ -114,18 +114,18 @@ class Evolution(Observer):
             for path in output.glob(f"{JOURNAL}-*"):
                 path.unlink()
             discard(output)
-        if self._shelf:
-            put_back(output, earlier, self._shelf)
+        if self._moved_to:
+            put_back(output, earlier, self._moved_to)
 
     def on_start(self, progress: Progress) -> None:
         self._started = True
         write_record(progress.run_dir, self._record)
-        if self._shelf:
-            self._task.notes.append(f"The run that was in {progress.run_dir} is now in {self._shelf}.")
+        if self._moved_to:
+            self._task.notes.append(f"The run that was in {progress.run_dir} is now in {self._moved_to}.")
         for note in dict.fromkeys(self._task.notes):
             Host().warn(note)
 
-    def _habits(self) -> dict[str, Any]:
+    def _output_settings(self) -> dict[str, Any]:
         config, file = self._task.config, self._task.config_file
         return {
             "config_file": file and str(file),
@@ -148,7 +148,7 @@ def _shared_transport(spec: RunSpec) -> dict[str, Any]:
     return {f"model.{key}": value for key, value in models[0].items() if all(m.get(key) == value for m in models)}
 
 
-def lend(output: Path, host: Host) -> Host:
+def resuming_host(output: Path, host: Host) -> Host:
     """For `dme resume`: the keys and the observers that the run had."""
     if not (record := read_record(output)):
         return host

@@ -47,7 +47,7 @@ def describe(task: Task, done: int = 0, earlier: RunSpec | None = None, output: 
         "max_length": config.max_code_length or (_MAX_CODE_LENGTH if len(task.text) < _MAX_CODE_LENGTH else None),
         "seed": _seed(config, earlier),
         "agent": agent,
-        **({"strategy": earlier.strategy.kind} if earlier else {}),
+        **({"strategy": earlier.strategy.kind, "max_tokens": earlier.search.max_tokens} if earlier else {}),
         **dict(sampling_settings(config.llm, notes)),
         **model_settings(config.llm, any("base_url" in layer for layer in chosen), output),
     }

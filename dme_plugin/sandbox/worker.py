@@ -1,4 +1,4 @@
-"""The main process's end of a lane: one supervisor with its warm server."""
+"""The main process's end of a worker: one supervisor with its warm server."""
 
 import asyncio
 import marshal
@@ -34,7 +34,7 @@ def refusal(reason: str) -> InputError:
     )
 
 
-class Lane:
+class Worker:
     _reader: asyncio.StreamReader
     _writer: asyncio.StreamWriter
 

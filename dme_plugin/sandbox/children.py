@@ -19,7 +19,7 @@ _by_path: dict[str, ModuleType] = {}
 
 def install(folder: str) -> None:
     """In the warm server. `folder` holds the copy of this file that workers import."""
-    sys.modules["dme_workers"], restore.__module__ = sys.modules[__name__], "dme_workers"
+    sys.modules["dme_children"], restore.__module__ = sys.modules[__name__], "dme_children"
     sys.path.append(_Carrier(folder))
     sys.meta_path.append(_LoadedByPath())
     make_module = importlib.util.module_from_spec
