@@ -55,16 +55,20 @@ def strategy(
 
 
 @naming_plugins()
-def evaluate(problem: ProblemSource, text: str | None = None, **settings: Any) -> Outcome:
-    """Score one candidate, in the sandbox. With no text, run the best of a run's folder again, from its start."""
+def evaluate(problem: ProblemSource, text: str | None = None, *, held_out: bool = False, **settings: Any) -> Outcome:
+    """Score one candidate, in the sandbox. With no text, that is a problem's starting program, or a run's best."""
     start, hidden, known = None, tuple[Path, ...](), dict[str, str]()
-    if text is None:
+    if text is None and os.path.isfile(Path(str(problem)) / FILE_NAME):
         spec, text, start, known = _best_of(Path(str(problem)))
         spec = replace(spec, search=convert(asdict(spec.search) | settings, Search))
         hidden = (Path(str(problem)).resolve(),)
     else:
         spec = resolve(problem, {"workers": 1}, settings)
-    evaluator = build_evaluators(spec, hidden, known)[0]
+    if (text := spec.problem.initial if text is None else text) is None:
+        raise InputError(f"{spec.problem.name}: has no starting program, so name a candidate's file after it")
+    if held_out and not spec.problem.holdout:
+        raise InputError(f"{spec.problem.name}: has no `holdout` settings")
+    evaluator = build_evaluators(spec, hidden, known)[held_out]
     program = text.strip() if evaluator.one_line else text
 
     async def once() -> Outcome:
@@ -80,8 +84,6 @@ def evaluate(problem: ProblemSource, text: str | None = None, **settings: Any) -
 
 
 def _best_of(run_dir: Path) -> tuple[RunSpec, str, bytes | None, dict[str, str]]:
-    if not os.path.isfile(run_dir / FILE_NAME):
-        raise InputError(f"{run_dir}: is not a run's folder, so name a candidate's file after it")
     with JournalReader(run_dir) as journal:
         if not (best := journal.best()):
             raise InputError(f"{run_dir}: the run has no valid candidate")

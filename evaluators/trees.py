@@ -47,7 +47,8 @@ class Candidates:
         try:
             self.tree.changes(text)
         except BadPatch as error:
-            return Outcome("invalid", feedback=f"The patch does not apply: {error}.")
+            why = "the folder already has it; `git apply -R` takes it out" if self.tree.includes(text) else error
+            return Outcome("invalid", feedback=f"The patch does not apply: {why}.")
         outcome = await evaluate(text)
         failed_start = not text and outcome.score is None
         return replace(outcome, feedback=lines(outcome.feedback, self._note())) if failed_start else outcome

@@ -1,5 +1,6 @@
 """Shows a model the files of a parent, within a fixed size."""
 
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
@@ -46,6 +47,11 @@ class Listing:
             raise InputError(f"agent.show: {', '.join(reference)} matches no text file that candidates can read")
         self._reference = sorted(set(found) - set(tree.changeable))
         self._reserved = min(size // 3, sum(tree.files[name][1] + len(name) + 20 for name in self._reference))
+        if (needed := sum(tree.files[name][1] for name in tree.changeable)) > size - self._reserved:
+            logging.getLogger("dme_plugin").warning(
+                f"The files that may change hold {needed:,} characters, so each prompt shows only some of them. Name "
+                f"those that matter in the prompt, narrow `files`, or raise `show_size` from {size:,}."
+            )
 
     def render(self, patch: str, mentions: str, seed: int) -> str:
         """If not all fit, those that `mentions` names come first, then the changed ones, then others in turn."""

@@ -14,13 +14,14 @@ _MAX_CONSTRUCTION_BYTES = 2**28
 
 
 def evaluate(
-    problem: Annotated[str, Argument(metavar="PROBLEM|DIR", help="A problem, or a run's folder alone.")],
+    problem: Annotated[str, Argument(metavar="PROBLEM|DIR", help="A problem, or a run's folder.")],
     file: Annotated[Path | None, Argument(metavar="[FILE]", help="The candidate; with `files`, a patch.")] = None,
+    held_out: Annotated[bool, Option("--held-out", help="Use the problem's `holdout` settings.")] = False,
     sandbox: flags.Sandbox = None,
     assignments: flags.Set = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Score one candidate, or run a run's best again."""
+    """Score one candidate, a problem's starting program, or a run's best."""
     with command(as_json=as_json):
         from .. import standalone
         from ..config.documents import read_text
@@ -29,7 +30,8 @@ def evaluate(
         if file and not (text or "").strip() and file.suffix != ".patch":  # the empty patch is the start
             raise InputError(f"{file}: is empty")
         with stdout_reserved():
-            outcome = standalone.evaluate(problem, text, **flags.given_settings(assignments, sandbox=sandbox))
+            settings = flags.given_settings(assignments, sandbox=sandbox)
+            outcome = standalone.evaluate(problem, text, held_out=held_out, **settings)
         if as_json:
             shown = "status", "score", "feedback", "cases", "details", "metrics", "seconds"
             say_json({name: getattr(outcome, name) for name in shown})

@@ -49,9 +49,10 @@ def _best_rows(result: Result, best: Best) -> dict[str, str]:
         rows["Rerun"] = "\n".join([f"dme eval {folder}", *scripts[:1]])
     if "best.patch" in result.files:
         command = f"git apply {shlex.quote(str(result.run_dir))}/best.patch, in the problem's folder"
-        rows["Apply"] = command if best.text else "nothing: no change beat the start"
+        rows["Apply"] = command if best.text else "nothing"
     if best.metrics:
         rows["Metrics"] = ", ".join(f"{name} {value:.6g}" for name, value in best.metrics.items())
+        rows["Metrics"] += " (of one evaluation)" * bool(best.interval)
     if best.start and best.id > 0:
         rows["Start"] = best.start.describe()
     rows["Best"] = "\n".join(filter(None, [f"{best.measured.describe()} (sample {best.id})", best.caveat()]))

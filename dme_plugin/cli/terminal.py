@@ -149,4 +149,5 @@ def _ways_out(error: Exception) -> list[str]:
     from ..spec import DEFAULT_MODEL
 
     again = shlex.join(["dme", *sys.argv[1:]])
-    return [f"  {again} --strategy archive", f"  {again} --scorer {DEFAULT_MODEL}"]
+    bare = re.sub(r" --strategy[ =]\S+", "", again)
+    return [f"  {bare} --strategy archive", f"  {again} --scorer {DEFAULT_MODEL}"]

@@ -8,8 +8,9 @@ from typing import Any
 
 from ..errors import InputError, suggest
 from ..registry import registry
-from ..seams.settings import Settings
+from ..seams.settings import Settings, settings_type
 from ..seams.strategy import Goal
+from ..spec import Search
 from ..trees.patterns import compile_patterns
 from .convert import Place, field_names
 from .documents import read_yaml
@@ -74,12 +75,23 @@ def _locate(problem: str | os.PathLike[str]) -> tuple[Path, str]:
     return path, str(path.resolve())
 
 
+def _section_of(key: str, evaluator: object) -> str | None:
+    """For a setting that was put at the top level."""
+    if key in (*field_names(Search), "strategy", "agent", "model"):
+        return "search"
+    own = {"kind", "allow", "timeout"}
+    if isinstance(evaluator, Mapping) and (kind := str(evaluator.get("kind"))) in registry().owners("evaluators"):
+        own.update(field_names(settings_type(registry().get("evaluators", kind))))
+    return "evaluator" if key in own else None
+
+
 def _split(data: Mapping[str, Any], folder: Path, source: str | None, name: str, place: Place) -> ProblemFile:
     sections: dict[str, dict[str, Any]] = {"evaluator": {}, "holdout": {}, "search": {}, "by_strategy": {}}
     known = (*field_names(Header), *sections)
     for key, value in data.items():
         if key not in known:
-            hint = "it belongs under `evaluator:`" if key in ("allow", "timeout", "kind") else suggest(key, known)
+            section = _section_of(key, data.get("evaluator"))
+            hint = f"it belongs under `{section}:`" if section else suggest(key, known)
             raise place.at(key).error(f"unknown key; {hint}")
         if key in sections and value:
             if not isinstance(value, Mapping):

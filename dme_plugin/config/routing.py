@@ -34,7 +34,10 @@ def plugin_settings(section: str, given: Mapping[str, Any]) -> type[Settings]:
     if kind == "models":
         name, _, model = name.partition("/")
         if not model:
-            raise place.error(f"expected PROVIDER/NAME, such as openai/{name} or local/{name}")
+            example = f"openai/{name} or local/{name}"
+            if name in registry().owners(kind):
+                example = f"{name}/{'FOLDER' if name == 'manual' else 'NAME'}"
+            raise place.error(f"expected PROVIDER/NAME, such as {example}")
     try:
         return settings_type(registry().get(kind, name))
     except InputError as error:

@@ -78,7 +78,7 @@ class Manifest:
             with suppress(OSError):
                 contents[path] = path.read_bytes(), (stat := path.stat()).st_mode & 0o777, stat.st_mtime_ns
             if path not in contents or hashlib.sha256(contents[path][0]).hexdigest() != digest:
-                raise InputError(f"{path}: cannot be read, or changed while it was being shipped")
+                raise InputError(f"{path}: changed while it was being shipped, or cannot be read")
         return contents
 
     @property

@@ -16,6 +16,7 @@ class Measured(Struct, frozen=True):
     score: float
     interval: tuple[float, float] | None = None
     holdout: float | None = None
+    holdout_failed: bool = False  # in any of its tries
 
     def describe(self) -> str:
         text = (
@@ -23,7 +24,9 @@ class Measured(Struct, frozen=True):
             if self.interval
             else repr(self.score)
         )
-        return text if self.holdout is None else f"{text}; held out {self.holdout:.10g}"
+        held_out = [f"{self.holdout:.10g}"] if self.holdout is not None else []
+        held_out += ["FAILED"] * self.holdout_failed
+        return f"{text}; held out {' or '.join(held_out)}" if held_out else text
 
 
 class Best(Struct, frozen=True):
@@ -36,13 +39,18 @@ class Best(Struct, frozen=True):
     certainty: Certainty = "unconfirmed"
     start: Measured | None = None  # the best starting program
     beats_start: bool | None = None  # under noise, whether it clearly does
+    holdout_failed: bool = False
 
     @property
     def measured(self) -> Measured:
-        return Measured(self.score, self.interval, self.holdout)
+        return Measured(self.score, self.interval, self.holdout, self.holdout_failed)
 
     def caveat(self) -> str:
         """What a reader must know beside the score, if anything."""
+        if self.holdout_failed:
+            return "It failed on the held-out settings, so do not rely on it beyond what the search tested."
+        if self.id <= 0:
+            return "No sample beat the start."
         if self.certainty == "unconfirmed":
             return "Unconfirmed: it was picked for this score, which may be partly luck."
         if self.beats_start is None:

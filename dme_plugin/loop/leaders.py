@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 from statistics import fmean
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from ..journal.best import Best, Certainty, Measured, rank
 from ..journal.format import Purpose, Sample
@@ -130,8 +130,15 @@ class Leaders:
         assert sample.outcome
         start = self._measured(self.start) if self.start else None
         beats_start = self.against_start() == "above" if measured.interval and self.start else None
-        figures = measured.interval, measured.holdout, sample.outcome.metrics or {}
-        return Best(measured.score, sample.text, sample.id, *figures, self._certainty(best), start, beats_start)
+        return Best(
+            **asdict(measured),
+            text=sample.text,
+            id=sample.id,
+            metrics=sample.outcome.metrics or {},
+            certainty=self._certainty(best),
+            start=start,
+            beats_start=beats_start,
+        )
 
     def _certainty(self, best: Contender) -> Certainty:
         if self.is_exact(best):
@@ -143,7 +150,8 @@ class Leaders:
     def _measured(self, contender: Contender) -> Measured:
         interval = noise.interval(contender.confirmations) if len(contender.confirmations) > 1 else None
         held_out = [score for score in contender.holdout if score is not None]
-        return Measured(contender.sample.score or 0.0, interval, fmean(held_out) if held_out else None)
+        mean = fmean(held_out) if held_out else None
+        return Measured(contender.sample.score or 0.0, interval, mean, None in contender.holdout)
 
     def _rank(self, sample: Sample) -> tuple[float, float]:
         return rank(self._goal, sample.id, sample.score or 0.0)

@@ -11,7 +11,7 @@ from ..errors import ContextOverflow, ModelError, PluginError, PromptRefused
 from ..journal.format import INITIAL_ID, Sample
 from ..journal.writer import Journal
 from ..seams.agent import Agent, Proposal
-from ..seams.model import Usage
+from ..seams.model import Prompt, Usage
 from ..seams.strategy import SIGN, Instruct, Propose, Rescore, Train
 from .chains import OpenRequest, derive_seed
 from .spending import Meter, MeteredModel, Tally
@@ -49,8 +49,11 @@ class Sampling:
             place = asked.request, asked.chain, asked.step, parent
             return [Sample(number, *place, 0.0, proposal, prompt_id) for number, proposal in proposals.items()]
 
-        while ids := sorted(waiting):
-            prompt = self._agent.prompt(request, model.capabilities, derive_seed(self._seed, "prompt", asked.first))
+        earlier = self._answered_earlier(opened, model, ids)
+        while waiting:
+            seed = derive_seed(self._seed, "prompt", asked.first)
+            prompt, ids = earlier or (self._agent.prompt(request, model.capabilities, seed), sorted(waiting))
+            earlier = None
             prompt_id = self._journal.add_prompt(asked.request, model.choice.name, prompt)
             tally, seeds = Tally(model, model.capabilities), [derive_seed(self._seed, number) for number in ids]
             try:
@@ -67,8 +70,18 @@ class Sampling:
                 elif waiting:
                     yield arrived(dict.fromkeys(ids := sorted(waiting), self._refused(refusal, opened, refusals)))
             else:
-                if waiting:
-                    raise PluginError(f"{type(self._agent).__name__} or its model left {len(waiting)} seeds unanswered")
+                if left := len(waiting.intersection(ids)):
+                    raise PluginError(f"{type(self._agent).__name__} or its model left {left} seeds unanswered")
+
+    def _answered_earlier(
+        self, opened: OpenRequest, model: MeteredModel, ids: Sequence[int]
+    ) -> tuple[Prompt, list[int]] | None:
+        """For a request from before a change of settings: its prompt then, and the samples that have replies to it."""
+        sent = None if opened.request else self._journal.prompt(opened.asked.request)
+        if not sent or sent[0] != model.choice.name:
+            return None
+        answered = [number for number in ids if model.model.has_reply(sent[1], derive_seed(self._seed, number))]
+        return (sent[1], answered) if answered else None
 
     def _model_for(self, request: Propose | Instruct, first: int) -> MeteredModel:
         """One model a batch: the log-probs of different models cannot be compared."""

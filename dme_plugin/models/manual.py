@@ -132,6 +132,10 @@ def _render(prompt: Prompt) -> str:
     return "\n\n".join(filter(None, [*parts, prompt.prefill])) + "\n"
 
 
+def _key(text: str, seed: int) -> str:
+    return hashlib.sha256(f"{seed} {text}".encode(errors="replace")).hexdigest()
+
+
 class ManualModel(Model):
     """Writes N.prompt.md in a folder, and waits for N.reply.md."""
 
@@ -159,7 +163,7 @@ class ManualModel(Model):
             while unasked or questions:
                 while unasked and self._waiting < self.context.concurrency:
                     slot, seed = unasked.popleft()
-                    key = hashlib.sha256(f"{seed} {text}".encode(errors="replace")).hexdigest()
+                    key = _key(text, seed)
                     questions[slot] = self._asked_before(key) or self._unused()
                     self._waiting += 1
                     questions[slot].ask(key, text)
@@ -176,6 +180,11 @@ class ManualModel(Model):
         finally:
             for question in questions.values():
                 self._release(question)
+
+    def has_reply(self, prompt: Prompt, seed: int) -> bool:
+        if question := self._asked_before(_key(_render(prompt), seed)):
+            question.release()
+        return bool(question and question.reply.exists())
 
     def _release(self, question: _Question) -> None:
         question.release()

@@ -30,13 +30,15 @@ class Taken(NamedTuple):
 
 
 def best_of(run_dir: Path) -> list[Taken]:
-    """Its best, and the next few that are least like it."""
+    """Its best, and the next few that are least like it. A sample that did not beat the start is left behind."""
     with JournalReader(run_dir) as journal:
         if not (best := journal.best()):
             raise InputError(f"--from {run_dir}: that run has no valid candidate")
         goal, chosen = journal.spec.problem.goal, [best]
         valid = [each for each in journal.leaders(_CONSIDERED) if each.score is not None]
         ranked = sorted(valid, key=lambda each: rank(goal, each.id, each.score or 0.0))
+        start = next((place for place, each in enumerate(ranked) if each.id <= 0), len(ranked))
+        ranked = [each for place, each in enumerate(ranked) if each.id <= 0 or (place < start and best.id > 0)]
         for same in alike, str.__eq__:
             for sample in ranked:
                 if len(chosen) < _TAKEN and not any(same(sample.text, each.text) for each in chosen):
@@ -50,7 +52,9 @@ def _taken(journal: JournalReader, sample: Sample) -> Taken:
 
 
 def starting_from(spec: RunSpec, taken: list[Taken]) -> RunSpec:
-    first, *others = (each.text for each in taken)
-    problem = spec.problem
+    problem, texts = spec.problem, [each.text for each in taken]
+    if problem.files and "" not in texts:  # the folder may have taken the best patch since
+        texts.append("")
+    first, *others = texts
     problem = replace(problem, initial=first, more_initial=tuple(others), overrides=(*problem.overrides, "initial"))
     return replace(spec, problem=problem)

@@ -64,7 +64,7 @@ async def resume_run(run_dir: Path, settings: Mapping[str, Any], host: Host) -> 
         stored = relocate(journal.spec, journal.origin, run_dir)
         spec = revise(stored, settings)
         if spec.search.samples < (spent := sum(journal.counts().values())):
-            raise InputError(f"--samples {spec.search.samples}: is the run's total, and it already has {spent}")
+            raise InputError(f"the budget of {spec.search.samples} is the run's total, and it already has {spent}")
         evaluators = build_evaluators(spec, (run_dir, *host.hidden), journal.origin.files)
         files = ScoringFiles(evaluators, journal.origin.files)
         journal.spec = spec = replace(spec, problem=check_unchanged(spec.problem, files))
@@ -72,6 +72,8 @@ async def resume_run(run_dir: Path, settings: Mapping[str, Any], host: Host) -> 
         if changed := changed_settings(stored, spec):
             if "model" in changed and (run_dir / STATE_DIR).exists():
                 raise InputError(f"model: cannot change, as {run_dir / STATE_DIR} holds weights trained for this one")
+            if "beta" in changed and spec.strategy.kind == "archive":
+                raise InputError("beta: the archive strategy does not use it; add `--strategy dme`")
             requests = sum(isinstance(event, Asked) for event in journal.events())
             change = Change(requests, spent, changed, restarts_chains(changed))
         return await _run(Assembly(journal, evaluators, files, host), journal, change)

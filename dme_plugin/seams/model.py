@@ -119,6 +119,10 @@ class Model(ABC):
         provider rejects this prompt and may take others.
         """
 
+    def has_reply(self, prompt: Prompt, seed: int) -> bool:
+        """Whether one was written while no run waited. It is then taken, even if the run's prompt has changed."""
+        return False
+
     async def score(self, prompt: Prompt, text: str | Sequence[int], *, end: bool = False) -> Reply:
         """The reply that `text` (or these token ids) would be after `prompt`. `end` appends end-of-sequence."""
         raise InputError(f"{self.context.provider}/{self.context.name} cannot score a given text")

@@ -53,6 +53,9 @@ class Section(NamedTuple):
             raise BadPatch(f"{self.name} has more lines than the patch deletes")
         return None if self.deletes else changed
 
+    def reversed(self) -> "Section":
+        return Section(self.name, self.deletes, self.adds, [Hunk(start, new, old) for start, old, new in self.hunks])
+
 
 def split(text: str) -> list[str]:
     return _LINE.findall(text)

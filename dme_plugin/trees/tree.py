@@ -83,16 +83,24 @@ class Tree:
 
     def changes(self, patch: str) -> dict[str, str | None]:
         """What a candidate does to the files. Raises `BadPatch`."""
-        first = patch.partition("\n")[0]
-        prefix = first.removeprefix(_ROOTED) if first.startswith(_ROOTED) else ""
         changes: dict[str, str | None] = {}
-        for section in patches.read(patch):
-            name = section.name.removeprefix(prefix)
+        for name, section in _sections(patch):
             if refusal := self.refusal(name):
                 raise BadPatch(refusal)
             changes[name] = section.applied(changes[name] if name in changes else self.read(name))
         self._check(changes)
         return changes
+
+    def includes(self, patch: str) -> bool:
+        """Whether the folder itself has had a patch applied."""
+        with suppress(OSError, ValueError):
+            for name, section in _sections(patch):
+                if not self.covered.fullmatch(name):
+                    return False
+                path = self.folder / name
+                section.reversed().applied(path.read_bytes().decode() if path.is_file() else None)
+            return True
+        return False
 
     def patch(self, changes: Changes) -> str:
         """The one candidate that makes these changes. Raises `BadPatch`."""
@@ -163,6 +171,13 @@ class Tree:
         """One inside the folder must lead to the copy's own file."""
         target = os.path.realpath(link)
         return os.path.relpath(target, os.path.dirname(link)) if Path(target).is_relative_to(self.folder) else target
+
+
+def _sections(patch: str) -> list[tuple[str, patches.Section]]:
+    """Each with its file's name in the problem's folder."""
+    first = patch.partition("\n")[0]
+    prefix = first.removeprefix(_ROOTED) if first.startswith(_ROOTED) else ""
+    return [(section.name.removeprefix(prefix), section) for section in patches.read(patch)]
 
 
 def _is_source_folder(path: str) -> bool:

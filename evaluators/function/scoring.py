@@ -6,6 +6,7 @@ import inspect
 import os
 import re
 import sys
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -97,7 +98,8 @@ def check(verifier: Verifier, data: bytes, extras: Mapping[str, object], keep: b
     except (Exception, SystemExit) as error:
         plain = type(error) in (ValueError, NotPlain) and str(error)
         trouble, subject = _trouble(error)
-        return Check(None, _storable(plain or f"{type(error).__name__}: {error}"), trouble=trouble, subject=subject)
+        said = str(error) or f"at line {traceback.extract_tb(error.__traceback__)[-1].lineno} of the verifier"
+        return Check(None, _storable(plain or f"{type(error).__name__}: {said}"), trouble=trouble, subject=subject)
     if (score := as_score(returned)) is None:
         return Check(None, notes or f"the verifier returned {clip(repr(returned), 100)}, which is not a finite number")
     if not keep:

@@ -165,6 +165,16 @@ def test_a_run_resumes_from_another_directory(tmp_path, monkeypatch):
         person.join()
 
 
+def test_a_reply_to_a_prompt_from_before_a_hint_is_taken_and_recorded_with_that_prompt(tmp_path):
+    queue, out = tmp_path / "queue", tmp_path / "run"
+    dme_plugin.run(NUMBERS, model=f"manual/{queue}", strategy="best-of-n", samples=2, max_time=0.3, out=out)
+    (queue / "1.reply.md").write_text("```\n7\n```")
+    assert dme_plugin.resume(out, hint="Go higher.", max_time=2).best.score == 7
+    with dme_plugin.JournalReader(out) as journal:
+        assert "Go higher." not in journal.sent(journal.best().prompt)[1].messages[0].content
+    assert {number: "Go higher." in text for number, text in prompts(queue).items()} == {1: False, 2: False, 3: True}
+
+
 def test_what_it_cannot_do_is_refused_before_any_prompt(tmp_path):
     with pytest.raises(NoLogprobs):
         dme_plugin.run(NUMBERS, model=f"manual/{tmp_path}", strategy="dme", out=tmp_path / "run")

@@ -136,6 +136,14 @@ def test_the_start_and_the_best_are_scored_under_the_held_out_settings(tmp_path)
         dme_plugin.resume(result.run_dir, holdout={"matches": ["2"]})
 
 
+def test_a_winner_that_fails_under_the_held_out_settings_is_marked(tmp_path):
+    problem = HELD_OUT | {"holdout": {"matches": ["2" * 40 + "!"]}}
+    run(tmp_path, lambda *_: "(2+)+$|1", problem)
+    best = dme_plugin.show(tmp_path).best
+    assert best.holdout_failed and "FAILED" in best.measured.describe() and "held-out" in best.caveat()
+    assert [dme_plugin.evaluate(tmp_path, held_out=each).status for each in (False, True)] == ["ok", "timeout"]
+
+
 def test_a_bad_holdout_is_refused_before_anything_is_spent(tmp_path):
     with pytest.raises(InputError, match=r"holdout\.matchs: unknown key"):
         run(tmp_path / "run", walk, HELD_OUT | {"holdout": {"matchs": ["1"]}})

@@ -80,6 +80,28 @@ def test_a_new_run_starts_from_an_old_ones_best_scored_again(tmp_path):
         run(tmp_path / "other", walk, NUMBERS, from_run=tmp_path)
 
 
+def test_what_did_not_beat_the_start_is_not_carried_into_a_new_run(tmp_path):
+    problem = NUMBERS | {"initial": files(tmp_path, start="900")}
+    old = run(tmp_path / "old", lambda *_: "5", problem, samples=4)
+    assert old.best.caveat() == "No sample beat the start."
+    new = run(tmp_path / "new", lambda *_: "5", problem, from_run=old.run_dir, samples=4)
+    assert [row["text"] for row in dme_plugin.export(new.run_dir) if row["status"] == "initial"] == ["900"]
+    with pytest.raises(InputError, match="archive strategy does not use it"):
+        dme_plugin.resume(new.run_dir, strategy="archive", beta=5)
+
+
+@pytest.mark.parametrize(("name", "limit"), [("vllm/a", 16_384), ("local/a", None)])
+def test_a_served_model_gets_room_to_reason(name, limit):
+    assert resolve(NUMBERS, {"model": name}).search.max_tokens == limit
+    assert resolve(NUMBERS | {"search": {"max_tokens": 9}}, {"model": name}).search.max_tokens == 9
+
+
+@pytest.mark.parametrize(("key", "section"), [("matches", "evaluator"), ("samples", "search")])
+def test_a_setting_at_the_top_level_is_pointed_to_its_section(key, section):
+    with pytest.raises(InputError, match=f"belongs under `{section}:`"):
+        resolve({"evaluator": {"kind": "regex"}, key: 1})
+
+
 @pytest.mark.parametrize(
     ("problem", "settings", "strategy"),
     [

@@ -31,4 +31,4 @@ def test_a_worker_that_starts_after_an_edit_gets_the_original_and_notices_its_lo
     copy = installation.context.folder / "score"
     assert (copy.read_text(), installation.differences([copy])) == ("1", {})
     copy.unlink()
-    assert installation.differences([copy]) == {file: None}
+    assert installation.differences([copy]) == {file: ""}

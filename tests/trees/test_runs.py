@@ -68,6 +68,14 @@ def test_a_run_inside_the_tree_is_moved_resumed_continued_and_applied(folder, mo
     ]
     with pytest.raises(InputError, match=r"have changed: pkg/a\.py; pkg/b\.py"):
         dme_plugin.resume(run, samples=3)
+    assert "already has it" in dme_plugin.evaluate(run).feedback and dme_plugin.evaluate(folder).score == 10
+    assert dme_plugin.run(folder, out=tmp_path / "three", samples=1, from_run=run, **model).best.start.score == 10
+
+
+def test_the_user_is_told_when_the_files_do_not_fit_a_prompt(folder, model, tmp_path, caplog):
+    write(folder, {"pkg/long.py": "# padding\n" * 100})
+    dme_plugin.run(folder, out=tmp_path / "run", samples=1, show_size=500, **model)
+    assert "each prompt shows only some" in caplog.text
 
 
 VANDALS = [

@@ -36,7 +36,7 @@ class Adapter:
 
     def __init__(self, network: Any, tuning: Tuning, interrupt: Callable[[], None]) -> None:
         config = peft.LoraConfig(r=tuning.rank, lora_alpha=tuning.alpha, target_modules="all-linear")
-        if "mamba" in network.config.model_type:  # its mixer reads these weights itself, past any adapter
+        if any(hasattr(layer, "A_log") for layer in network.modules()):  # a Mamba mixer reads these weights itself
             config.exclude_modules = ["out_proj", "dt_proj"]
         # peft draws first weights from the global generator, and warns as it adapts to GPT-2's transposed layers.
         with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
