@@ -13,7 +13,6 @@ from ..seams.strategy import SIGN, Goal
 from .folder import Key, Manifest, ProblemPlan, Record, notice_kind, read_manifest, read_records, run_path
 from .grid import Grid, budget_of
 from .standings import Lead, Standing, lead, standings
-from .statistics import FEWEST
 
 
 class Run(Struct, frozen=True):
@@ -116,8 +115,6 @@ def _notes(manifest: Manifest, grid: Grid, finished: dict[Key, Record]) -> list[
         notes.append(f"Success is for the problems that have a target: {aimed:,} of {len(grid.problems):,}.")
     if any(problem.target is not None and not problem.accuracy for problem in grid.problems):
         notes.append("A run stops at its target, so a score beyond it counts as the target. runs.csv has the scores.")
-    if any(not problem.accuracy and len(grid.seeds[problem.label]) < FEWEST for problem in grid.problems):
-        notes.append(f"Medians have no interval, as a 95% one takes {FEWEST} seeds.")
     if early := Counter(record.stopped for record in finished.values() if record.stopped not in ("budget", "target")):
         why = ", ".join(f"{describe_stop(reason or '')}: {count:,}" for reason, count in early.items())
         notes.append(f"Some runs ended short of their budget ({why}). They count with the best that they had found.")

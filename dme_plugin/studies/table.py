@@ -48,7 +48,17 @@ def findings(results: StudyResults) -> list[str]:
     sentences = [_winner(results.lead)] if results.lead else []
     sentences += [f"{_listed(labels)} {comparison}." for comparison, labels in groups.items()]
     rates = [row.success.value for row in results.standings if row.success]
-    return sentences + ["No run reached its target."] * (bool(rates) and not any(rates))
+    return sentences + ["No run reached its target."] * (bool(rates) and not any(rates)) + _missing_intervals(results)
+
+
+def _missing_intervals(results: StudyResults) -> list[str]:
+    sentences = []
+    if any(not problem.accuracy and problem.standings[0].runs < FEWEST for problem in results.problems):
+        sentences.append(f"Medians have no interval, as a 95% one takes {FEWEST} seeds.")
+    needed = [row.versus.samples_to_match for row in results.standings if row.versus]
+    if any(each and each.low is None for each in needed):
+        sentences.append("Samples to match have no interval where it would hold every budget tried, or none.")
+    return sentences
 
 
 def _winner(lead: Lead) -> str:

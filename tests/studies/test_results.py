@@ -49,7 +49,7 @@ def test_minimising_keeps_the_scores_own_sign(tmp_path):
     assert (slow.curves.rank, fast.curves.improvement) == (pytest.approx([1, 2, 2, 2]), [0, 1, 1, 1])
     assert (fast.versus.difference.value, fast.versus.verdict) == (pytest.approx(-4), "better")
     assert (fast.versus.samples_to_match.value, fast.versus.baseline_samples.value) == (2, 4)
-    assert findings(results) == [
+    assert findings(results)[:2] == [
         "fast won: it found better scores than every other strategy, by more than noise explains.",
         "fast found better scores than slow, by more than noise explains.",
     ]
@@ -93,7 +93,7 @@ def test_different_scales_are_never_averaged(made_up):
     assert (b.best, b.versus.difference, b.rank, b.versus.improvement.value) == (None, None, 1.25, 0.75)
     assert [problem.standings[1].versus.difference.value for problem in results.problems] == [-8e9, 0.1, 0.1, 0.1]
     assert tables(results)[-1].title == "As scales differ, the median on each problem"
-    assert any("Medians have no interval" in note for note in results.notes)
+    assert any("Medians have no interval" in note for note in findings(results))
 
 
 def test_accuracies_are_averaged_with_each_problem_counting_once(made_up):
@@ -115,7 +115,7 @@ def test_chains_are_pooled_over_seeds(made_up):
 )
 def test_few_or_mixed_wins_are_noise_and_the_interval_agrees(made_up, ours, why):
     results = made_up({"p": {"a": [[(1, 1.0)]] * len(ours), "b": [[(1, float(score))] for score in ours]}})
-    winner, comparison = findings(results)
+    winner, comparison, *_ = findings(results)
     assert winner.startswith("There is no clear winner") and why in comparison
     versus = results.standings[1].versus
     assert versus.difference.low <= 0 <= versus.difference.high
@@ -125,13 +125,14 @@ def test_few_or_mixed_wins_are_noise_and_the_interval_agrees(made_up, ours, why)
 def test_six_small_wins_in_accuracy_are_clear_though_their_size_is_not(made_up):
     results = made_up({"p": {"a": [[(1, 0.5)]] * 6, "b": [[(1, 0.6)]] * 6}}, accuracy=True)
     assert findings(results)[1].endswith("noise explains, though the size of the difference is uncertain.")
+    assert findings(results)[2].startswith("Samples to match have no interval")
     assert tables(results)[1].rows[0][:2] == ["b", "6-0-0"]
 
 
 def test_the_winner_must_beat_every_other_and_not_only_the_baseline(made_up):
     scores = {"a": [1.0] * 8, "b": [5.0, 7.0] * 4, "c": [7.1, 5.0] * 4}
     results = made_up({"p": {label: [[(1, score)] for score in runs] for label, runs in scores.items()}})
-    assert findings(results) == [
+    assert findings(results)[:2] == [
         "There is no clear winner: c leads, but its lead over b may be noise.",
         "b and c found better scores than a, by more than noise explains.",
     ]
@@ -139,7 +140,7 @@ def test_the_winner_must_beat_every_other_and_not_only_the_baseline(made_up):
 
 def test_what_never_happened_is_said_and_not_plotted(made_up):
     results = made_up({"p": {"a": [[(1, 1.0)]] * 2, "b": [[(1, 1.0)]] * 2}}, target=5)
-    assert findings(results)[::2] == ["There is no winner: a and b tied for the lead.", "No run reached its target."]
+    assert findings(results)[:3:2] == ["There is no winner: a and b tied for the lead.", "No run reached its target."]
     assert "success" not in figures(results)
     results = made_up({"p": {"a": [[]] * 2, "b": [[]] * 2}}, target=5)
     assert (findings(results), list(figures(results))) == (["No run found a valid candidate."], ["time"])

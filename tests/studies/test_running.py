@@ -155,7 +155,7 @@ def test_a_notice_is_given_once(tmp_path, monkeypatch):
     monkeypatch.setattr(logging.getLogger("dme_plugin"), "handle", said.append)
     results = run(TOY, tmp_path, batch=10)
     assert len(said) == 1
-    assert results.notes[1:] == [f"In 4 of the runs, such as this one: {said[0].getMessage()}"]
+    assert results.notes == [f"In 4 of the runs, such as this one: {said[0].getMessage()}"]
 
 
 def test_candidates_cannot_read_the_runs_beside_them(tmp_path):
