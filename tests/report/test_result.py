@@ -42,10 +42,10 @@ def test_the_winner_is_the_confirmed_one_with_its_interval_start_and_metrics(tmp
 
 
 def test_changes_are_listed_and_chains_end_at_a_restart(tmp_path):
-    run(tmp_path, walk, samples=32)
+    run(tmp_path, walk, samples=32, max_tokens=50)
     dme_plugin.resume(tmp_path, samples=64, hint="<b>Think</b> big.", max_tokens=99)
     text = Page(write_report(tmp_path)).text
-    assert "After 32 samples: max_tokens from unset to 99, hint added, samples from 32 to 64." in text
+    assert "After 32 samples: max_tokens from 50 to 99, hint added, samples from 32 to 64." in text
     assert "<b>Think</b> big." in text
     with OutlineReader(tmp_path) as journal:
         lines = [[at for at, _ in states] for states in read_history(journal).states.values()]
