@@ -39,9 +39,9 @@ class Candidates:
         self.tree = Tree(folder, context.files, hidden=left_out, fixed=fixed, shared=shared, names=context.names)
         if not self.tree.changeable:
             patterns = ", ".join(context.files)
-            raise InputError(
-                f"files: {patterns} matches no text file that may change in {folder}. {self._note()}".strip()
-            )
+            notes = [f"{name} does the scoring, so it is fixed." for name in fixed if self.tree.covered.fullmatch(name)]
+            message = f"files: {patterns} matches no text file that may change in {folder}."
+            raise InputError(" ".join([message, *notes, self._note()]).strip())
 
     async def scored(self, text: str, evaluate: Callable[[str], Awaitable[Outcome]]) -> Outcome:
         try:
