@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import dme_plugin
 from dme_plugin.registry import registry
-from dme_plugin.report.drawing import BestCandidate
+from dme_plugin.report.drawing import Exhibit
 from dme_plugin.report.svg import inline_svg, plot_style
 from dme_plugin.report.write import write_report
 from tests.report import runs
@@ -99,7 +99,7 @@ def measure(title, make, out):
 
 
 def step_function():
-    best = BestCandidate("", 0.0, np.random.default_rng(0).random(STEPS).tolist(), None, None, None)
+    best = Exhibit("", 0.0, np.random.default_rng(0).random(STEPS).tolist(), None, None, None)
 
     def draw():
         with plot_style():

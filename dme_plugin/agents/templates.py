@@ -1,5 +1,6 @@
 """Renders the prompt for a request."""
 
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +91,13 @@ def fence_of(request: Propose | Instruct) -> str:
     return fence_for(*(parent.text for parent in request.parents))
 
 
+@lru_cache(maxsize=32)  # a study's runs share theirs
+def _compiled(text: str) -> tuple[jinja2.Template, set[str]]:
+    """The template, and the variables that it uses."""
+    environment = SandboxedEnvironment(undefined=jinja2.StrictUndefined, trim_blocks=True)
+    return environment.from_string(text), jinja2.meta.find_undeclared_variables(environment.parse(text))
+
+
 class PromptTemplate:
     """A Jinja template. Text from problems and models is only ever a value in it."""
 
@@ -97,10 +105,8 @@ class PromptTemplate:
         self._context = context
         self._key = f"{source}" if isinstance(source, Path) else "agent.template"
         text = read_text(source) if isinstance(source, Path) else source
-        environment = SandboxedEnvironment(undefined=jinja2.StrictUndefined, trim_blocks=True)
         try:
-            used = jinja2.meta.find_undeclared_variables(environment.parse(text))
-            self._template = environment.from_string(text)
+            self._template, used = _compiled(text)
         except jinja2.TemplateSyntaxError as error:
             raise InputError(f"{self._key}: line {error.lineno}: {error.message}") from error
         example = Propose(1, (Candidate("example", 1.0),))

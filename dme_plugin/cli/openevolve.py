@@ -1,6 +1,5 @@
 """The command that stands in for `openevolve-run`."""
 
-import gc
 import json
 from pathlib import Path
 from typing import Annotated, Any
@@ -54,7 +53,6 @@ def openevolve(
     as_json: flags.Json = False,
 ) -> None:
     """Run an OpenEvolve task. Takes the arguments of `openevolve-run`."""
-    gc.set_threshold(100_000)  # by default, collections take a fifth of the time to the first request
     with command(as_json=as_json):
         from ..blocking import blocking
         from ..config.documents import read_text

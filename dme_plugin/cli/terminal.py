@@ -1,6 +1,7 @@
 """The process's side of a command: its output, signals, logging and exit status."""
 
 import errno
+import gc
 import io
 import os
 import re
@@ -89,6 +90,7 @@ def command(*, as_json: bool = False) -> Iterator[None]:
         def emit(self, record: logging.LogRecord) -> None:
             warn(f"Note: {record.getMessage()}")
 
+    gc.set_threshold(100_000)  # by default, collections take a fifth of the time that imports do
     logger = logging.getLogger("dme_plugin")
     logger.handlers, logger.propagate = [Notices()], False
     for number in signal.SIGINT, signal.SIGTERM:

@@ -44,7 +44,9 @@ def digest(data: bytes) -> bytes:
 
 
 def pack(data: bytes) -> bytes:
-    return zlib.compress(data, 1)
+    """An array of floats hardly shrinks, and compressing it takes longer than all else that a sample costs."""
+    middle = data[len(data) // 2 : len(data) // 2 + 2**14]
+    return zlib.compress(data, int(len(zlib.compress(middle, 1)) < 0.85 * len(middle)))
 
 
 class Asked(Struct, frozen=True, tag="asked", array_like=True):

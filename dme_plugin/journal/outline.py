@@ -10,6 +10,7 @@ from .format import INITIAL_ID
 from .reader import JOINED, JournalReader
 
 _EXCEPTION = re.compile(r"^[\w.]*(?:Error|Exception)\b.*", re.MULTILINE)
+_HEADING = re.compile(r"\A.*:\n(?=.)")  # such as "On input 1 of 4:"
 _CAUSE_LENGTH = 200
 
 
@@ -73,5 +74,5 @@ class OutlineReader(JournalReader):
 
 
 def _cause(feedback: str) -> str:
-    lines: list[str] = _EXCEPTION.findall(feedback) or [feedback.lstrip().partition("\n")[0]]
+    lines: list[str] = _EXCEPTION.findall(feedback) or [_HEADING.sub("", feedback.lstrip()).partition("\n")[0]]
     return lines[-1][:_CAUSE_LENGTH].strip()

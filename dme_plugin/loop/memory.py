@@ -69,7 +69,7 @@ class Memory:
 def alike(first: str, second: str) -> bool:
     """Whether two texts are variants of one."""
     one, other = _word_pairs(first), _word_pairs(second)
-    return len(one & other) >= _ALIKE * len(one | other)
+    return (common := len(one & other)) >= _ALIKE * (len(one) + len(other) - common)
 
 
 @lru_cache(maxsize=64)

@@ -12,7 +12,7 @@ from ..config.build import build_evaluator
 from ..journal.format import Sample
 from ..journal.reader import JournalReader
 from ..registry import registry
-from .drawing import BestCandidate, Table
+from .drawing import Exhibit, Table
 from .svg import inline_svg, plot_style
 
 _MOST_BYTES = 1_000_000
@@ -37,14 +37,14 @@ def draw_best(journal: JournalReader, best: Sample) -> Drawn | None:
     return None
 
 
-def _best_candidate(journal: JournalReader, best: Sample) -> BestCandidate:
+def _best_candidate(journal: JournalReader, best: Sample) -> Exhibit:
     assert best.outcome and best.score is not None
     construction = msgspec.json.decode(journal.construction(best.id) or b"null")
     evaluator = partial(build_evaluator, journal.spec)
-    return BestCandidate(best.text, best.score, construction, best.outcome.cases, best.outcome.details, evaluator)
+    return Exhibit(best.text, best.score, construction, best.outcome.cases, best.outcome.details, evaluator)
 
 
-def _draw(drawing: Any, best: BestCandidate) -> Drawn | None:
+def _draw(drawing: Any, best: Exhibit) -> Drawn | None:
     with plot_style():  # its own, so that a drawing's changes to matplotlib's settings end with it
         figure = Figure()
         answer = drawing(best, figure)

@@ -1,6 +1,6 @@
 """What a report hands to a drawing, and what it takes back.
 
-A drawing is a function `(best: BestCandidate, figure: matplotlib.figure.Figure) -> str | Table | None`. It draws on the
+A drawing is a function `(best: Exhibit, figure: matplotlib.figure.Figure) -> str | Table | None`. It draws on the
 figure and returns a caption, or it returns a table. One that does neither passes its turn.
 """
 
@@ -12,7 +12,7 @@ from ..seams.evaluator import Evaluator
 
 
 @dataclass(frozen=True)
-class BestCandidate:
+class Exhibit:
     """A run's best candidate, as it was recorded. Its text is untrusted: never run it."""
 
     text: str
@@ -21,9 +21,6 @@ class BestCandidate:
     cases: tuple[float, ...] | None
     details: dict[str, Any] | None
     evaluator: Callable[[], Evaluator]  # makes the run's evaluator, unstarted
-
-
-Exhibit = BestCandidate  # the name that existing plugins import
 
 
 @dataclass(frozen=True)

@@ -193,5 +193,7 @@ def _text(value: object) -> str:
 
 def _recordable(value: object) -> object:
     """Strict JSON of a modest size."""
+    if type(value) is float and math.isfinite(value):
+        return value
     text = json.dumps(value, skipkeys=True, default=lambda odd: odd.tolist() if hasattr(odd, "tolist") else _text(odd))
     return json.loads(text, parse_constant=str) if len(text) <= _MAX_METRIC else clip(_text(value), _MAX_METRIC)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 import dme_plugin
 from dme_plugin.evaluators import bounds
 from dme_plugin.registry import registry
-from dme_plugin.report.drawing import BestCandidate, Table
+from dme_plugin.report.drawing import Exhibit, Table
 from dme_plugin.report.svg import inline_svg, plot_style
 from dme_plugin.report.write import write_report
 from tests.bounds.samples import VALID
@@ -20,7 +20,7 @@ def draw(name, construction):
     score = getattr(bounds, name)(construction)
     with plot_style():
         figure = Figure()
-        caption = registry().get("drawings", name)(BestCandidate("", score, construction, None, None, None), figure)
+        caption = registry().get("drawings", name)(Exhibit("", score, construction, None, None, None), figure)
         return score, figure, caption, inline_svg(figure)
 
 
@@ -35,7 +35,7 @@ def test_every_bound_problem_is_drawn(name):
     if name == "uncertainty_inequality":
         x, y = figure.axes[0].lines[1].get_data()
         assert x[y < 0].max() ** 2 / (2 * np.pi) == pytest.approx(score, rel=0.02)
-    assert registry().get("drawings", name)(BestCandidate("", 1.0, None, None, None, None), Figure()) is None
+    assert registry().get("drawings", name)(Exhibit("", 1.0, None, None, None, None), Figure()) is None
 
 
 def test_half_a_million_steps_stay_small_and_keep_their_spike():
