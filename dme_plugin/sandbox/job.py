@@ -27,14 +27,13 @@ def invoke(target: str, *arguments: Any) -> Any:
     return getattr(sys.modules.get(module) or import_module(module), name)(*arguments)
 
 
-def move_into(folder: str) -> None:
-    os.chdir(folder)
+def set_scratch_folder(folder: str) -> None:
     if os.environ.get("HOME") == os.environ.get("TMPDIR"):  # otherwise HOME was granted
         os.environ["HOME"] = folder
     os.environ["TMPDIR"] = tempfile.tempdir = folder
 
 
-def main(channel: socket.socket, plan: wire.Plan, restrict: Callable[[int], None] | None) -> NoReturn:
+def main(channel: socket.socket, plan: wire.Plan, folder: str, restrict: Callable[[int], None] | None) -> NoReturn:
     """Get ready, wait for a job and do it."""
     code = 1
     try:
@@ -43,14 +42,14 @@ def main(channel: socket.socket, plan: wire.Plan, restrict: Callable[[int], None
             die_with_parent()
         _reseed()
         wire.send(channel, ("spare", os.getpid()))
-        (folder, target, arguments, returns), (*streams, result, ruleset) = wire.receive(channel)
+        (target, arguments, returns), (*streams, result, ruleset) = wire.receive(channel)
         wire.send(channel, ("started", time.monotonic()))
         channel.close()
         for number, stream in enumerate(streams):
             os.dup2(stream, number)
             os.close(stream)
         os.set_inheritable(result, False)
-        move_into(folder)
+        os.chdir(folder)
         if plan.layout:
             copies.enter(wire.Layout(*plan.layout))
         (restrict or os.close)(ruleset)

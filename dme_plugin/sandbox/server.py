@@ -58,7 +58,8 @@ def main(
             with suppress(OSError), open("/proc/self/oom_score_adj", "w") as priority:
                 priority.write("1000")  # when the machine runs out of memory, a job goes before the run does
         os.dup2(1, 2)
-        job.move_into(os.path.join(root, "setup"))
+        os.chdir(setup := os.path.join(root, "setup"))
+        job.set_scratch_folder(setup)
         startup.install()
         children.install(os.path.join(root, "python"))
         try:
@@ -69,7 +70,7 @@ def main(
         try:
             sys.meta_path.insert(0, packages)
             _warm_up(plan)
-            _serve(channel, plan, restrict)  # which fails if the machine has no room for another process
+            _serve(channel, plan, os.path.join(root, "job"), restrict)  # which fails if there is no room for a process
         except BaseException as error:
             wire.send(channel, (wire.FAILED, short_traceback(error)))
             raise
@@ -115,7 +116,8 @@ def _collapse_heap() -> None:
         ctypes.CDLL(None).madvise(ctypes.c_void_p(edges[0]), ctypes.c_size_t(edges[-1] - edges[0]), _MADV_COLLAPSE)
 
 
-def _serve(channel: socket.socket, plan: wire.Plan, restrict: Callable[[int], None] | None) -> None:
+def _serve(channel: socket.socket, plan: wire.Plan, folder: str, restrict: Callable[[int], None] | None) -> None:
+    job.set_scratch_folder(folder)
     wire.send(channel, ("ready", None))
     stragglers = True  # the imports may have started processes
     while True:
@@ -123,7 +125,7 @@ def _serve(channel: socket.socket, plan: wire.Plan, restrict: Callable[[int], No
             wire.receive(channel)  # the supervisor has killed them
             _reap()
         if not (pid := os.fork()):
-            job.main(channel, plan, restrict)
+            job.main(channel, plan, folder, restrict)
         while (ended := os.wait())[0] != pid:
             pass
         stragglers = _reap() or not plan.linux

@@ -118,7 +118,7 @@ class Supervisor:
             task, self.plan.limits, self.tree, self.stacks, self.cores, self.job_folder, baseline, signals, self.copy
         )
         fds = [*watch.job_ends, ruleset]
-        wire.send(self.server, (self.job_folder, task.target, task.arguments, task.returns), fds)
+        wire.send(self.server, (task.target, task.arguments, task.returns), fds)
         for fd in fds:
             os.close(fd)
         # Forks share one socket, so a job that was stopped unread would be run in place of the next.

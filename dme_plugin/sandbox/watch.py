@@ -14,6 +14,7 @@ from .tree import Tree
 from .wire import Job, Limits, Report
 
 INTERVAL = 0.01  # seconds between looks at memory and processes
+_FIRST_LOOK = 0.03  # a job that ends sooner has had no time to take much
 _DISK_INTERVAL = 0.25
 _MAX_THREADS = 4096
 _STOPS = signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU
@@ -50,7 +51,7 @@ class Watch:
 
     def start_clock(self, started: float) -> None:
         self._clock = Clock(started, self._cpu_before)
-        self.next_look = started + min(INTERVAL, self.task.timeout)
+        self.next_look = started + min(_FIRST_LOOK, self.task.timeout)
         self._next_disk_look = started + _DISK_INTERVAL
 
     def stop(self, status: str, reason: str) -> None:
