@@ -52,7 +52,8 @@ def shown_settings(spec: RunSpec) -> dict[str, object]:
     settings = {"goal": spec.problem.goal, "evaluator": spec.problem.evaluator.kind} | limits
     settings |= {"agent": spec.agent.kind, "strategy": spec.strategy.kind}
     settings |= {name: value for name, value in spec.strategy.options.items() if _is_plain(value)} | search
-    return {name: value for name, value in settings.items() if value is not None and name not in _TEXTS}
+    hidden = (*_TEXTS, *["beta"] * (spec.strategy.kind == "archive"))
+    return {name: value for name, value in settings.items() if value is not None and name not in hidden}
 
 
 def revision(change: Change) -> Revision:

@@ -36,7 +36,7 @@ class Header(Settings, frozen=True):
 
     name: str | None = None
     description: str = ""
-    seeds: Any = 5
+    seeds: Any = 6  # the fewest that can give a verdict on one problem
     baseline: str | None = None  # by default the first strategy
     only: tuple[str, ...] = ()  # the labels of the strategies to run; by default all
     parallel: Annotated[int, Meta(ge=1, le=256)] = 1
