@@ -15,7 +15,7 @@ import dme_plugin
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.mock_server import MockServer
 
-CANDIDATES, ROUNDS, LAUNCHES = 1000, 3, 5
+CANDIDATES, ROUNDS, LAUNCHES = 1000, 5, 5
 BIN = Path(sys.executable).parent
 COMMANDS = {"OpenEvolve": [BIN / "openevolve-run"], "DME": [BIN / "dme", "openevolve"]}
 TRIVIAL = """\
@@ -65,7 +65,7 @@ def main():
         rounds = [[run(command, evaluator, CANDIDATES)[0] for command in COMMANDS.values()] for _ in range(ROUNDS)]
         theirs, ours = (CANDIDATES / statistics.median(seconds) for seconds in zip(*rounds, strict=True))
         print(f"{name}: candidates a second, launch to exit: OpenEvolve {theirs:.0f}, DME {ours:.0f}")
-        print(f"  {ours / theirs:.2f}x (target: at least 2x); rounds: {', '.join(f'{a / b:.2f}' for a, b in rounds)}")
+        print(f"  {ours / theirs:.2f}x (target: 2.5x); rounds: {', '.join(f'{a / b:.2f}' for a, b in rounds)}")
         launches = [[run(command, evaluator, 1) for command in COMMANDS.values()] for _ in range(LAUNCHES)]
         (_, _, stock), (_, probe, first) = (
             map(statistics.median, zip(*times, strict=True)) for times in zip(*launches, strict=True)

@@ -5,15 +5,15 @@ import os
 import time
 from functools import cache
 
-_SETTLED = 2 * 10**9  # nanoseconds; until then, a coarse clock could give a second write the same time
+_SETTLED = 2 * 10**9  # nanoseconds; a file is read once more then, as a coarse clock gives two writes one time
 
 
 def digest_of(path: str | os.PathLike[str]) -> str:
     """A file's SHA-256, or "" if it cannot be read."""
     try:
         status = os.stat(path)
-        read = _read if time.time_ns() - status.st_ctime_ns > _SETTLED else _read.__wrapped__
-        return read(os.fspath(path), status.st_ino, status.st_size, status.st_ctime_ns)
+        settled = time.time_ns() - status.st_ctime_ns > _SETTLED
+        return _read(os.fspath(path), status.st_ino, status.st_size, status.st_ctime_ns, settled)
     except (OSError, ValueError):
         return ""
 

@@ -23,7 +23,8 @@ def resolve(problem: ProblemSource, *layers: Mapping[str, Any]) -> RunSpec:
     """Later settings win: the evaluator's defaults, the problem's `search:` and `by_strategy:`, then each layer."""
     file = read_problem(problem)
     sections = _layered(file, layers)
-    if not any(model.embedded for model in _models(sections)):
+    chats = part_of("agent", sections["agent"], Place()).options.get("chat", True)
+    if chats and not any(model.embedded for model in _models(sections)):
         sections["search"].setdefault("max_tokens", SERVED_MAX_TOKENS)
     return assemble(_problem(file, sections), sections)
 

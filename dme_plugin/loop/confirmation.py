@@ -141,4 +141,5 @@ class Confirmation:
             contender.holdout.append(outcome.score)
             self._leaders.changed = True
             if outcome.score is None:
+                contender.holdout_failed = True
                 self._notice(f"Sample {sample.id} failed under `holdout` ({outcome.status}): {outcome.feedback[-300:]}")

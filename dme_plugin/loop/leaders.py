@@ -24,6 +24,7 @@ class Contender:
     scores: list[float]  # those that choose among contenders
     confirmations: list[float] = field(default_factory=list)  # taken once the choice was made
     holdout: list[float | None] = field(default_factory=list)
+    holdout_failed: bool = False
     failures: int = 0  # of its later evaluations
 
 
@@ -104,7 +105,7 @@ class Leaders:
                 self._reopen()
             return
         if continued:
-            contender.scores, contender.holdout = [sample.score], []
+            contender.scores, contender.holdout, contender.holdout_failed = [sample.score], [], False
         contender.sample = replace(
             contender.sample, outcome=sample.outcome, evaluation=sample.evaluation, start=sample.start
         )
@@ -151,7 +152,7 @@ class Leaders:
         interval = noise.interval(contender.confirmations) if len(contender.confirmations) > 1 else None
         held_out = [score for score in contender.holdout if score is not None]
         mean = fmean(held_out) if held_out else None
-        return Measured(contender.sample.score or 0.0, interval, mean, None in contender.holdout)
+        return Measured(contender.sample.score or 0.0, interval, mean, contender.holdout_failed)
 
     def _rank(self, sample: Sample) -> tuple[float, float]:
         return rank(self._goal, sample.id, sample.score or 0.0)
@@ -199,8 +200,10 @@ class Leaders:
                 continue
             if each.purpose == "holdout":
                 contender.holdout += [each.outcome.score] * (each.outcome.score is not None)  # a failure is retried
+                contender.holdout_failed |= each.outcome.score is None
             elif each.purpose == "continuation":
                 contender.scores, contender.holdout = [contender.sample.score or 0.0], []
+                contender.holdout_failed = False
             else:
                 self.mean_with(contender.sample, each.outcome, each.purpose if each.id > latest else "repeat")
         if any(each.confirmations for each in self._contenders.values()) and (winner := journal.best()):

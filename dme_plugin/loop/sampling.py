@@ -80,6 +80,8 @@ class Sampling:
         sent = None if opened.request else self._journal.prompt(opened.asked.request)
         if not sent or sent[0] != model.choice.name:
             return None
+        if any("agent" in each.settings for each in self._journal.changes if each.request > opened.asked.request):
+            return None  # another agent would misread them
         answered = [number for number in ids if model.model.has_reply(sent[1], derive_seed(self._seed, number))]
         return (sent[1], answered) if answered else None
 

@@ -72,9 +72,17 @@ def set_limits(plan: wire.Plan, mapped: int) -> None:
 def _reseed() -> None:
     """`random` does this itself after a fork."""
     if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed(int.from_bytes(os.urandom(4)))
+        numpy_random.seed(seed := int.from_bytes(os.urandom(4)))
+        os.register_at_fork(after_in_child=lambda: _reseed_if_unused(seed))
     if torch := sys.modules.get("torch"):
         torch.default_generator.seed()
+
+
+def _reseed_if_unused(seed: int) -> None:
+    """Had NumPy's generator not been preloaded, each of a job's workers would import it, and so have its own stream."""
+    state = sys.modules["numpy.random"].get_state(legacy=False)["state"]
+    if state.get("key", [None])[0] == seed:  # the first draw overwrites it
+        _reseed()
 
 
 def _perform(target: str, arguments: tuple[Any, ...], returns: bool, result: int) -> int:

@@ -141,6 +141,7 @@ def test_a_winner_that_fails_under_the_held_out_settings_is_marked(tmp_path):
     run(tmp_path, lambda *_: "(2+)+$|1", problem)
     best = dme_plugin.show(tmp_path).best
     assert best.holdout_failed and "FAILED" in best.measured.describe() and "held-out" in best.caveat()
+    assert dme_plugin.resume(tmp_path, max_time=1e-6).best.holdout_failed
     assert [dme_plugin.evaluate(tmp_path, held_out=each).status for each in (False, True)] == ["ok", "timeout"]
 
 

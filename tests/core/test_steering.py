@@ -94,6 +94,7 @@ def test_what_did_not_beat_the_start_is_not_carried_into_a_new_run(tmp_path):
 def test_a_served_model_gets_room_to_reason(name, limit):
     assert resolve(NUMBERS, {"model": name}).search.max_tokens == limit
     assert resolve(NUMBERS | {"search": {"max_tokens": 9}}, {"model": name}).search.max_tokens == 9
+    assert resolve(NUMBERS, {"model": name, "chat": False}).search.max_tokens is None
 
 
 @pytest.mark.parametrize(("key", "section"), [("matches", "evaluator"), ("samples", "search")])

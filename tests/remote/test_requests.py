@@ -52,10 +52,11 @@ def test_logprobs_are_not_asked_for_unless_they_are_read():
     assert not any("logprobs" in request.body for request in server.requests)
 
 
-def test_the_cap_on_a_reply_stays_within_the_context():
-    with MockServer(context=2048) as server:
-        sample(make("vllm", server.url), sampling=LONG)
-    assert paid(server)[0]["max_tokens"] == 2048
+@pytest.mark.parametrize(("owner", "cap"), [("vllm", None), ("someone", 2048)])
+def test_the_cap_on_a_reply_stays_within_the_context(owner, cap):
+    with MockServer(context=2048, owned_by=owner) as server:
+        sample(make("openai", server.url), sampling=LONG)
+    assert paid(server)[0]["max_tokens"] == cap
 
 
 def test_a_plain_completion():

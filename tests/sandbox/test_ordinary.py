@@ -161,3 +161,20 @@ def test_toolchains_in_the_home_folder_run_without_their_credentials(tmp_path, m
     assert (known.stdout, reading.stdout) == ("stable22", "")
     advised = other.feedback.partition("read: [")[2].partition("]")[0].split(", ")
     assert asyncio.run(main("mycc", read=tuple(map(Path, advised))))[0].stdout == "3"
+
+
+DRAWS = """
+import os, numpy as np
+{first}
+for _ in range(3):
+    if not os.fork():
+        print(np.random.rand())
+        os._exit(0)
+    os.wait()
+"""
+
+
+@pytest.mark.parametrize(("first", "distinct"), [("", 3), ("np.random.seed(7)", 1)])
+def test_forks_have_their_own_random_numbers_though_numpy_was_preloaded(first, distinct):
+    (ran,) = run_scripts(DRAWS.format(first=first), preload=["numpy.random"])
+    assert len(draws := ran.stdout.split()) == 3 and len(set(draws)) == distinct

@@ -96,6 +96,8 @@ class Dialect:
             body.update(stream=True, stream_options={"include_usage": True}, **self.profile.streaming)
         body = {key: value for key, value in body.items() if key not in self.omitted}
         body["max_completion_tokens" if renamed else "max_tokens"] = self.cap(sampling)
+        if prompt.messages and self.profile.name in ("vllm", "sglang") and self.cap(sampling) == self.context:
+            body["max_tokens"] = None  # they would refuse it, as no prompt leaves that much
         if self.settings.reasoning_effort and prompt.messages:
             body["reasoning_effort"] = self.settings.reasoning_effort
         return body | self.settings.extra_body
