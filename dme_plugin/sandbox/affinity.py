@@ -24,10 +24,10 @@ class Cores:
         self._claims: dict[int, socket.socket] = {}
         self._last: tuple[float, float, dict[int, float]] | None = None
 
-    def assign(self, pid: int) -> None:
+    def assign(self, *pids: int) -> None:
         if self._share < len(self._all):
             self._claim(sorted(self._all, key=lambda core: core < self._first))
-            self._pin([pid])
+            self._pin(pids)
 
     def release(self) -> None:
         self._last = None

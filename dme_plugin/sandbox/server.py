@@ -1,6 +1,5 @@
 """The warm server: it confines itself, loads the imports and then only forks. No job's data passes through it."""
 
-import ctypes
 import gc
 import importlib
 import os
@@ -20,8 +19,6 @@ from .tree import adopt_orphans, die_with_parent
 
 if TYPE_CHECKING:
     from .files import Rules
-
-_MADV_COLLAPSE = 25
 
 
 class Packages:
@@ -102,18 +99,9 @@ def _warm_up(plan: wire.Plan) -> None:
     if plan.linux:
         with open("/proc/self/statm") as statm:
             mapped = int(statm.read().split()[5]) * os.sysconf("SC_PAGE_SIZE")
-        _collapse_heap()
     startup.report_stacks()
     job.set_limits(plan, mapped)
     gc.freeze()  # a job's collections would otherwise copy every page
-
-
-def _collapse_heap() -> None:
-    """Into huge pages, which are quicker to fork and to drop at exit. Older kernels ignore this."""
-    with open("/proc/self/maps") as maps:
-        edges = [int(edge, 16) for line in maps if line.endswith("[heap]\n") for edge in line.split()[0].split("-")]
-    if edges:
-        ctypes.CDLL(None).madvise(ctypes.c_void_p(edges[0]), ctypes.c_size_t(edges[-1] - edges[0]), _MADV_COLLAPSE)
 
 
 def _serve(channel: socket.socket, plan: wire.Plan, folder: str, restrict: Callable[[int], None] | None) -> None:

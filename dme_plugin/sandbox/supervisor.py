@@ -113,7 +113,7 @@ class Supervisor:
         if self.broker:
             self.broker.begin([self.job_folder, *self.writable])
         signals = self.broker.signals if self.broker else None
-        self.cores.assign(self.tree.group or 0)
+        self.cores.assign(self.tree.group or 0, self.tree.root)  # the server too, so that its forks need not move
         self.watch = watch = Watch(
             task, self.plan.limits, self.tree, self.stacks, self.cores, self.job_folder, baseline, signals, self.copy
         )
