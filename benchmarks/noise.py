@@ -1,7 +1,8 @@
 """How true a run's reported best is, on simulated programs of known quality.
 
-Qualities are standard normal. An evaluation adds noise of standard deviation 1: normal, or Student's t with 3 degrees
-of freedom. The shortfall is the best quality that a run saw, less that of the program that it reported.
+Qualities are standard normal. An evaluation adds noise of mean 0 and standard deviation 1: normal, Student's t with 3
+degrees of freedom, exponential, a stall one time in ten, or a flaky case that fails one time in five. The shortfall is
+the best quality that a run saw, less that of the program that it reported.
 """
 
 import argparse
@@ -18,6 +19,9 @@ from dme_plugin import Capabilities, Evaluator, Model, Outcome, Reply, Settings
 NOISES = {
     "normal": lambda rng: rng.gauss(),
     "heavy": lambda rng: rng.gauss() / math.sqrt(rng.gammavariate(1.5, 2)),
+    "skewed": lambda rng: 1 - rng.expovariate(1),
+    "stalls": lambda rng: rng.gauss(0, 0.436) + 0.3 - 3 * (rng.random() < 0.1),
+    "flaky": lambda rng: 0.5 - 2.5 * (rng.random() < 0.2),
     "none": lambda rng: 0.0,
 }
 calls = []
@@ -66,7 +70,7 @@ def quality(text):
 
 
 def one_run(seed, samples, noise, spread, start, confirm):
-    """The error of the reported score, whether its interval covers, the shortfall and the evaluations."""
+    """The reported score's error, whether it is covered, the shortfall, the evaluations, and whether noise was seen."""
     problem = {"prompt": "Write.", "evaluator": {"kind": "noisy", "noise": noise, "stream": seed}}
     settings = {"model": f"programs/{spread}", "strategy": "best-of-n", "samples": samples, "confirm": confirm}
     calls.clear()
@@ -77,14 +81,15 @@ def one_run(seed, samples, noise, spread, start, confirm):
         best = dme_plugin.run(problem, seed=seed, workers=2, out=Path(folder, "run"), **settings).best
     truth = quality(best.text)
     covers = bool(best.interval and best.interval[0] <= truth <= best.interval[1])
-    return best.score - truth, covers, max(map(quality, calls)) - truth, len(calls)
+    return best.score - truth, covers, max(map(quality, calls)) - truth, len(calls), bool(best.interval)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--samples", type=int, nargs="+", default=[60, 100, 200])
+    parser.add_argument("--samples", type=int, nargs="+", default=[60, 100])
+    parser.add_argument("--noise", nargs="+", choices=NOISES, default=list(NOISES)[:-1])
     parser.add_argument("--spread", type=float, default=1.0, help="of the qualities; 0 makes the programs equal")
     parser.add_argument("--start", action="store_true", help="with a starting program, which is measured too")
     options = parser.parse_args()
@@ -92,7 +97,7 @@ def main():
     dme_plugin.add_plugin(Plugin(), "benchmark")
     seeds = range(options.first_seed, options.first_seed + options.runs)
     for samples in options.samples:
-        for noise in "normal", "heavy":
+        for noise in options.noise:
             off, on = (
                 [fmean(column) for column in zip(*runs, strict=True)]
                 for confirm in (False, True)
@@ -100,7 +105,8 @@ def main():
             )
             print(
                 f"{samples} programs, {noise:6} noise: error {on[0]:+.2f} (unconfirmed {off[0]:+.2f}), covered "
-                f"{on[1]:.1%}, shortfall {on[2]:.2f} ({off[2]:.2f}), {on[3] / off[3] - 1:.0%} more evaluations",
+                f"{on[1] / (on[4] or 1):.1%} of the {on[4]:.0%} with an interval, shortfall {on[2]:.2f} "
+                f"({off[2]:.2f}), {on[3] / off[3] - 1:.0%} more evaluations",
                 flush=True,
             )
     extra = max(one_run(seed, 100, "none", 1.0, options.start, True)[3] for seed in seeds[:20]) - 100 - options.start

@@ -149,7 +149,8 @@ class Leaders:
         return "repeatable" if len(best.scores) > 1 and not self.noisy else "unconfirmed"
 
     def _measured(self, contender: Contender) -> Measured:
-        interval = noise.interval(contender.confirmations) if len(contender.confirmations) > 1 else None
+        programs = (each.scores + each.confirmations for each in self._contenders.values())
+        interval = noise.interval(contender.confirmations, programs) if len(contender.confirmations) > 1 else None
         held_out = [score for score in contender.holdout if score is not None]
         mean = fmean(held_out) if held_out else None
         return Measured(contender.sample.score or 0.0, interval, mean, contender.holdout_failed)

@@ -1,9 +1,9 @@
 """The statistics of noisy scores. Higher is better here."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
-from statistics import NormalDist, fmean, median, median_low, stdev, variance
+from statistics import NormalDist, fmean, median, median_low, variance
 from typing import Literal, NamedTuple
 
 _OUTLIER = 2.0  # standard deviations from a program's median, beyond which a score counts no further
@@ -49,10 +49,25 @@ def worth_of_repeats(known: Sequence[Belief]) -> list[float]:
     return worths
 
 
-def interval(scores: Sequence[float]) -> tuple[float, float]:
-    """Student's, at 95%."""
-    mean, half = fmean(scores), _student(len(scores) - 1, 0.975) * stdev(scores) / math.sqrt(len(scores))
-    return mean - half, mean + half
+def interval(scores: Sequence[float], programs: Iterable[Sequence[float]]) -> tuple[float, float]:
+    """Student's at 95%, from these scores' spread, or that of the `programs` that score alike if it is wider.
+
+    A few scores can all miss a rare stall or a flaky case, which the other leaders have met.
+    """
+    alike = [each for each in programs if len(each) > 1 and _is_near(each, scores)]
+    half = max(_margin([scores]), _margin(alike)) / math.sqrt(len(scores))
+    return fmean(scores) - half, fmean(scores) + half
+
+
+def _is_near(program: Sequence[float], scores: Sequence[float]) -> bool:
+    """Within its own range of them. A far slower program has noise of another size."""
+    return max(min(program) - max(scores), min(scores) - max(program)) <= max(program) - min(program)
+
+
+def _margin(programs: Sequence[Sequence[float]]) -> float:
+    freedom = sum(len(each) - 1 for each in programs)
+    pooled = math.fsum(variance(each) * (len(each) - 1) for each in programs) / freedom
+    return _student(freedom, 0.975) * math.sqrt(pooled)
 
 
 def compare(ours: Sequence[float], theirs: Sequence[float]) -> Literal["above", "promising", "not above"]:

@@ -1,5 +1,6 @@
 """Luck does not win, and the reported score is one that played no part in the choice."""
 
+from collections import Counter
 from random import Random
 from statistics import fmean
 
@@ -7,6 +8,7 @@ import pytest
 
 import dme_plugin
 from dme_plugin import InputError, Observer, Outcome, StopRun
+from dme_plugin.loop.noise import interval
 from tests.report.runs import run, walk
 from tests.toy import NUMBERS, NumberEvaluator
 
@@ -40,6 +42,24 @@ def test_equal_programs_are_reported_at_their_true_score(tmp_path, noisy, starte
     assert sum(best.interval[0] < 0 < best.interval[1] for best in bests) >= 10
     assert sum(best.beats_start for best in bests) <= 1 and {best.certainty for best in bests} == {"confirmed"}
     assert len(noisy) <= 12 * 61 * 1.45  # a third of them look like a gain at first
+
+
+def test_confirmations_that_all_miss_a_flaky_case_do_not_give_an_exact_score(tmp_path, monkeypatch):
+    seen = Counter()
+
+    async def evaluate(self, text):
+        seen[text] += 1
+        return Outcome("ok", 1.0 - (seen[text] == 2))
+
+    monkeypatch.setattr(NumberEvaluator, "evaluate", evaluate)
+    best = run(tmp_path, walk, NUMBERS, samples=4).best
+    assert best.score == 1 and best.interval[0] < 0.9 and dme_plugin.resume(tmp_path).best == best
+
+
+def test_an_interval_takes_its_width_only_from_programs_that_score_alike():
+    steady, stalled, slow = [1.0, 1.01, 0.99, 1.0, 1.0], [1.1, 1.1, 2.0], [20.0, 25.0, 22.0]
+    assert interval(steady, [steady]) == interval(steady, [steady, slow]) == pytest.approx((0.99122, 1.00878), abs=1e-5)
+    assert interval(steady, [steady, stalled])[1] > 1.3
 
 
 @pytest.mark.parametrize(("goal", "better"), [("maximize", 6), ("minimize", -6)])
