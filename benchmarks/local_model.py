@@ -1,6 +1,7 @@
 """The embedded model beside transformers' `generate`: replies a second and peak memory, each in a fresh process.
 
-Both sample at temperature 1 with no end-of-sequence token, so every reply has the same length.
+Both sample at temperature 1 with no end-of-sequence token, so every reply has the same length. An argument, such
+as `float32`, gives both that type. Otherwise we use our default and `generate` its faster one.
 """
 
 import asyncio
@@ -55,12 +56,13 @@ def figures(case, seconds):
     return case.parents * case.children / statistics.median(seconds), peak
 
 
-def ours(case):
+def ours(case, dtype="auto"):
     async def collect(model, text, seeds, sampling):
         return [r async for part in model.sample(Prompt(prefill=text), seeds, sampling) for r in part.values()]
 
     async def measure():
-        model, sampling = LocalModel(LocalSettings(device="cpu"), ModelContext(MODEL)), Sampling(case.tokens)
+        model = LocalModel(LocalSettings(device="cpu", dtype=dtype), ModelContext(MODEL))
+        sampling = Sampling(case.tokens)
         await model.open(sampling)
         model.sampler.codec.ends = []
         await collect(model, "Warm up", range(2), Sampling(2))
@@ -106,10 +108,10 @@ def apart(function, *arguments):
 
 def main():
     trial = Case("", 1, 8, 16, 0, 1, 0)
-    dtype = max(("float32", "bfloat16"), key=lambda dtype: apart(generate, trial, dtype)[0])
-    print(f"{MODEL} on the CPU; generate is fastest in {dtype}")
+    dtype = max(sys.argv[1:] or ("float32", "bfloat16"), key=lambda dtype: apart(generate, trial, dtype)[0])
+    print(f"{MODEL} on the CPU; generate uses {dtype}")
     for case in CASES:
-        rate, peak, length = apart(ours, case)
+        rate, peak, length = apart(ours, case, *sys.argv[1:])
         their_rate, their_peak = apart(generate, case, dtype)
         print(
             f"{case.name} ({length} tokens): {rate:.2f} against {their_rate:.2f} replies/s, "

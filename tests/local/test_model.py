@@ -193,11 +193,11 @@ def test_an_encoder_is_refused(tmp_path):
         pass
 
 
-def test_threads_wait_passively_unless_the_user_says_otherwise(tiny, monkeypatch):
-    for given, expected in (None, "PASSIVE"), ("ACTIVE", "ACTIVE"):
+def test_threads_spin_only_briefly_unless_the_user_says_otherwise(tiny, monkeypatch):
+    for given, expected in (None, ("PASSIVE", "10000")), ("ACTIVE", ("ACTIVE", None)):
         monkeypatch.setattr(os, "environ", {"OMP_WAIT_POLICY": given} if given else {})
         with opened(tiny):
-            assert os.environ["OMP_WAIT_POLICY"] == expected
+            assert (os.environ["OMP_WAIT_POLICY"], os.environ.get("GOMP_SPINCOUNT")) == expected
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,8 @@ STATE_FILE = "training.pt"
 _TORCH_ENVIRONMENT = {
     # Threads that spin while they wait are many times slower once a candidate takes one of their cores.
     "OMP_WAIT_POLICY": "PASSIVE",
+    # Yet waking one takes longer than most operations do, so they spin across the gap between two.
+    "GOMP_SPINCOUNT": "10000",
     # The CPU's kernels are compiled for each batch size, and by default a thousand are kept: hundreds of megabytes.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "48",
     "LRU_CACHE_CAPACITY": "48",
@@ -65,8 +67,9 @@ class LocalModel(Model):
         )
 
     def _load(self, chat: bool) -> None:
-        for name, value in _TORCH_ENVIRONMENT.items():
-            os.environ.setdefault(name, value)
+        overruled = "GOMP_SPINCOUNT" if "OMP_WAIT_POLICY" in os.environ else None
+        for name in _TORCH_ENVIRONMENT.keys() - {overruled}:
+            os.environ.setdefault(name, _TORCH_ENVIRONMENT[name])
         from .codec import require_template
         from .loading import load_sampler
 
