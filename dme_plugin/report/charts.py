@@ -56,7 +56,7 @@ def progress_chart(history: History) -> Chart | None:
     _mark_changes(axes, history)
     caption = "A dot opens its sample."
     if history.result.best and history.result.best.interval:
-        caption += " Dots beyond the line were not confirmed: they may be luck."
+        caption += " Dots beyond the line may be luck. The bar is the best's 95% interval."
         axes.plot([last, last], list(map(bounded, history.result.best.interval)), color=BLUE, linewidth=1.8)
     if len(dots) < len(inside):
         caption += " Overlapping dots are merged."
@@ -162,9 +162,10 @@ def _dots(axes: Axes, ids: ArrayLike, scores: ArrayLike, **style: Any) -> None:
 
 
 def _window(history: History) -> tuple[float, float]:
-    """The signed scores to show: every reference, and all scores but those so bad that they would flatten the rest."""
+    """The signed scores to show: the references, the best's interval, and all but those that would flatten the rest."""
     signed_scores = np.array(list(history.signed_scores.values()))
-    marks = [bounded(history.sign * value) for value in history.result.references.values()]
+    interval = (history.result.best and history.result.best.interval) or ()
+    marks = [bounded(history.sign * value) for value in (*history.result.references.values(), *interval)]
     high, quartile = max([signed_scores.max(), *marks]), np.quantile(signed_scores, 0.25, method="higher")
     fence = quartile - 3 * (high - quartile) if high > quartile and len(signed_scores) > _FEW_SCORES else -np.inf
     low = min([signed_scores[signed_scores >= fence].min(), *marks])

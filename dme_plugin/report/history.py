@@ -86,8 +86,11 @@ class History:
     @cached_property
     def records(self) -> list[int]:
         """The samples that beat every earlier one."""
+        best = self.result.best
+        if best and best.start and self.sign * best.start.score > self.sign * best.score:
+            return [self.best_start]  # measured afresh, the winner fell behind it
         scores = ((number, entry.score) for number, entry in self.entries.items())
-        return [number for number, _ in records(self.spec.problem.goal, scores, self.result.best)]
+        return [number for number, _ in records(self.spec.problem.goal, scores, best)]
 
     @cached_property
     def lineage(self) -> list[int]:

@@ -8,6 +8,7 @@ import dme_plugin
 from dme_plugin import Outcome, Reply
 from dme_plugin.journal.format import Change
 from dme_plugin.journal.outline import OutlineReader
+from dme_plugin.loop.evaluation import Evaluation
 from dme_plugin.report import tallies
 from dme_plugin.report.history import read_history
 from dme_plugin.report.settings import model_name, revision, without_places
@@ -39,6 +40,29 @@ def test_the_winner_is_the_confirmed_one_with_its_interval_start_and_metrics(tmp
     held = page.samples()
     assert (held[0]["text"], held[-1]["text"]) == ("-50", "0")
     assert {"first", "confirmation", "holdout"} <= {purpose for purpose, *_ in held[best.id]["evaluations"]}
+
+
+def test_a_winner_that_falls_behind_the_start_shows_no_progress(tmp_path, monkeypatch):
+    rng = Random(0)
+
+    async def lucky_until_confirmed(self, text):
+        confirming = "confirmation" in purposes
+        return Outcome("ok", rng.gauss() + (0 if text == "0" else -3 if confirming else rng.choice([-9, 9, 9])))
+
+    async def again(self, sample, purpose):
+        purposes.append(purpose)
+        return await plain(self, sample, purpose)
+
+    purposes, plain = [], Evaluation.again
+    monkeypatch.setattr(Evaluation, "again", again)
+    monkeypatch.setattr(FirstLine, "evaluate", lucky_until_confirmed)
+    (tmp_path / "start").write_text("0")
+    problem = NUMBERS | {"initial": tmp_path / "start"}
+    best = run(tmp_path / "run", lambda _, rng: f"1 {rng.random()}", problem, samples=24).best
+    with OutlineReader(tmp_path / "run") as journal:
+        history = read_history(journal)
+    assert best.id > 0 and best.score < best.start.score and history.records == [0]
+    assert "not clearly better" in Page(write_report(tmp_path / "run")).text
 
 
 def test_changes_are_listed_and_chains_end_at_a_restart(tmp_path):
