@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 
 STATE_FILE = "training.pt"
 # Defaults for what torch reads from the environment as it loads.
-_TORCH_ENVIRONMENT = {
+_THREAD_WAITING = {
     # Threads that spin while they wait are many times slower once a candidate takes one of their cores.
     "OMP_WAIT_POLICY": "PASSIVE",
     # Yet waking one takes longer than most operations do, so they spin across the gap between two.
     "GOMP_SPINCOUNT": "10000",
+}
+_KERNEL_CACHES = {
     # The CPU's kernels are compiled for each batch size, and by default a thousand are kept: hundreds of megabytes.
     "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "48",
     "LRU_CACHE_CAPACITY": "48",
@@ -67,9 +69,9 @@ class LocalModel(Model):
         )
 
     def _load(self, chat: bool) -> None:
-        overruled = "GOMP_SPINCOUNT" if "OMP_WAIT_POLICY" in os.environ else None
-        for name in _TORCH_ENVIRONMENT.keys() - {overruled}:
-            os.environ.setdefault(name, _TORCH_ENVIRONMENT[name])
+        waiting = {} if "OMP_WAIT_POLICY" in os.environ else _THREAD_WAITING  # a spin count would override theirs
+        for name, value in (waiting | _KERNEL_CACHES).items():
+            os.environ.setdefault(name, value)
         from .codec import require_template
         from .loading import load_sampler
 
